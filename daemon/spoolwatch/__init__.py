@@ -1,0 +1,1 @@
+"""Streaming anomaly detection for mail spools, mail logs and feature records."""

@@ -1,0 +1,334 @@
+"""The typed values and contracts that cross packages.
+
+A source yields items, an extractor turns them into observations, a judge returns verdicts and findings, and findings
+fold into incidents, whose changes are alerts. Times are seconds since the epoch. Commands that only read import this
+module, so it does not import NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
+
+from msgspec import Struct, field
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Floats: TypeAlias = NDArray[np.float64]
+    Ints: TypeAlias = NDArray[np.int32]
+    Flags: TypeAlias = NDArray[np.bool_]
+    Hashes: TypeAlias = NDArray[np.uint32]
+else:
+    Floats = Ints = Flags = Hashes = Any
+
+Label = Literal["spam", "ham"]
+Kind = Literal["spam", "anomaly", "regime", "sender", "flood", "silence", "delivery", "blind"]
+Severity = Literal["info", "warning", "critical"]
+
+
+class SpoolwatchError(Exception):
+    """A failure whose message tells the operator the cause and the way out."""
+
+
+class UnreadableError(SpoolwatchError):
+    """A whole file or source cannot be understood without the operator's help."""
+
+
+class Shelf(Protocol):
+    """One component's durable key-value space. Writes are read back at once and land with the batch's transaction."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+    def put(self, key: bytes, value: bytes) -> None: ...
+    def put_many(self, pairs: Iterable[tuple[bytes, bytes]]) -> None: ...
+    def delete(self, key: bytes) -> None: ...
+    def items(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        """Pairs whose key has the prefix and is not below `start`, in key order. Do not write while iterating."""
+
+    def clear(self, prefix: bytes = b"") -> None: ...
+    def within(self, name: str) -> Shelf:
+        """A separate space for a part of the component."""
+
+
+# Items: what sources return.
+
+
+class Lesson(Struct, frozen=True, gc=False):
+    """What a message is, and on whose word. A label of None takes the word back."""
+
+    label: Label | None
+    teacher: Literal["kept", "junk", "rescued", "operator"]
+
+
+class Mail(Struct, gc=False):
+    """One stored message: a delivery to count and score, a lesson to learn, or both."""
+
+    raw: bytes
+    """Decompressed, without an mbox's `From ` line. Empty when the content was not read."""
+    time: float
+    place: str
+    mailbox: str | None = None
+    delivery: bool = True
+    lesson: Lesson | None = None
+    unread: Literal["", "encrypted", "old"] = ""
+    """Why a sound message comes without content: it counts as traffic only."""
+    rejected: str = ""
+
+
+class Lines(Struct):
+    """Consecutive whole lines of one file, as UTF-8, each ending in a newline."""
+
+    data: bytes
+    place: str
+    file_id: str
+    """Stays the same through a rename, and changes when the file starts again."""
+    first_line: int
+    """The number of the first of them in the file, from 1."""
+    time: float
+    """When the file was last written: the time of lines that carry none."""
+    last: bool = False
+    """Nothing more will come from this file."""
+
+
+class Reading(Struct):
+    """One bounded turn of a source. Its items are all history, or none is."""
+
+    items: Sequence[Any] = ()
+    history: bool = False
+    more: bool = False
+    """More is waiting: read again at once."""
+    problem: str = ""
+    """Why the source, or a part of it, cannot be read now. Repeated on every turn while it lasts."""
+    note: str = ""
+    """Progress or a caveat for `status`, in a few words."""
+
+
+class Source(Protocol):
+    def roots(self) -> list[Path]:
+        """The folders whose file events are worth a turn."""
+
+    def notice(self, path: str | None) -> None:
+        """A hint that the path changed; None when hints were lost."""
+
+    def read(self, now: float) -> Reading: ...
+    def save(self) -> None:
+        """Puts the cursor on the shelf; a commit follows."""
+
+    def close(self) -> None: ...
+
+
+# Observations: what extractors return. All of them can be packed and sent to a fleet.
+
+
+class Rejection(Struct, frozen=True):
+    place: str
+    reason: str
+
+
+class Message(Struct, gc=False):
+    """What is kept of a `Mail`."""
+
+    time: float
+    place: str
+    mailbox: str | None
+    delivery: bool
+    lesson: Lesson | None
+    unread: str = ""
+    rejected: str = ""
+    sender: str = ""
+    subject: str = ""
+    message_id: str = ""
+    identity: bytes = b""
+    """The same for every stored copy of the message."""
+    shape: tuple[float, ...] = ()
+    content: Any = None
+    """What the classifier reads."""
+
+
+class Messages(Struct, tag=True):
+    messages: list[Message]
+
+
+class Column(Struct):
+    """Text values, stored once each: row `i` holds `names[codes[i]]`, or nothing where the code is -1."""
+
+    names: list[str]
+    codes: Ints
+
+
+class Records(Struct, tag=True):
+    """Consecutive records, by column.
+
+    From one batch to the next `numeric` and `categorical` only grow, at the end. A batch is cut where they do, so no
+    record is judged with a field that only later records have.
+    """
+
+    numeric: tuple[str, ...]
+    values: Floats
+    """(rows, numeric), C order: finite, or NaN where missing."""
+    times: Floats
+    """The event times of a series; else when the rows were written."""
+    timed: bool
+    categorical: dict[str, Column] = field(default_factory=dict)
+    keys: Column | None = None
+    labels: Column | None = None
+    utc_offset: float = 0.0
+    """Added to `times`, gives the wall-clock time that daily rhythm follows. A batch is cut where it changes."""
+    place: str = ""
+    lines: Ints | None = None
+    """Each row's line in the file."""
+
+
+class Rejections(Struct, tag=True):
+    """Consecutive items that could not be used."""
+
+    rejections: list[Rejection]
+
+
+class Traffic(Struct, tag=True):
+    """What consecutive lines of a mail log said."""
+
+    lines: int
+    until: float | None
+    """The latest time on any of them."""
+    events: list[Any]
+
+
+Observations = Messages | Records | Traffic | Rejections
+
+
+class Extractor(Protocol):
+    def extract(self, items: Sequence[Any]) -> list[Observations]:
+        """In input order. Raises `UnreadableError`, having changed nothing, when a whole file needs the operator."""
+
+    def save(self) -> None: ...
+
+
+# Verdicts: what judges return.
+
+
+class Finding(Struct, gc=False):
+    """A judge's word that an incident of this kind and key is under way, or has ended."""
+
+    time: float
+    kind: Kind
+    key: str | None
+    summary: str = ""
+    """One sentence, seen against usual. Required to open an incident; left empty, the last one stands."""
+    severity: Severity = "warning"
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """Plain JSON values; each key replaces that key of the incident's evidence."""
+    item: int = -1
+    """The index in the batch of the item that led to it, or -1."""
+    count: int = 1
+    """How many items it adds to the incident."""
+    quiet: float | None = None
+    """Seconds of event time with no further finding after which the incident closes; None waits for `ends`."""
+    ends: bool = False
+    thread: str = ""
+    """Tells apart incidents that share a kind and a key, such as steady spam and a wave."""
+    account: str | None = None
+    """The login or mailbox that content points at: it joins an open `sender` or `flood` incident of that account."""
+
+
+class Verdicts(Struct):
+    """A judge's answer to one batch. Arrays have a row per item; a column that the judge does not fill is None."""
+
+    findings: list[Finding] = field(default_factory=list)
+    """In the order of the items that led to them."""
+    anomaly_score: Floats | None = None
+    """-log10 of how often a normal item is expected to be this strange."""
+    flagged: Flags | None = None
+    regime: Ints | None = None
+    spam_score: Floats | None = None
+    spam: Flags | None = None
+    class_names: list[str] = field(default_factory=list)
+    classes: Floats | None = None
+    """(rows, class_names) posteriors: NaN for a label not learned before that row, and for all where undefined."""
+    times: Floats | None = None
+    """When each `anomaly_score` was given, where scores are not one per message or record."""
+
+
+class Regime(Struct):
+    name: str
+    description: str
+    stationary: float
+    observed: float
+    dwell: float | None
+    """How long a visit is expected to last, in the stream's `unit`."""
+
+
+class RegimeView(Struct):
+    """One stream's regimes, as an operator reads them."""
+
+    key: str | None
+    current: int
+    since: float
+    probability: float
+    regimes: list[Regime]
+    transition: list[list[float]]
+    unit: Literal["seconds", "records"]
+    band: list[tuple[float, float, int]]
+    """The recent Viterbi path: start, end and regime."""
+
+
+class Outlook(Struct):
+    """What a judge has learned, for commands that only read."""
+
+    warming: list[str] = field(default_factory=list)
+    """What cannot raise an alert yet and why, a sentence each."""
+    regimes: list[RegimeView] = field(default_factory=list)
+
+
+Batch_contra = TypeVar("Batch_contra", contravariant=True)
+
+
+class Judge(Protocol[Batch_contra]):
+    """Scores, decides, then learns. How the input is cut into batches, saved and reloaded changes no result."""
+
+    def judge(self, batch: Batch_contra) -> Verdicts: ...
+    def tick(self, now: float) -> list[Finding]:
+        """All input up to `now` has been judged: what follows from nothing more having come."""
+
+    def accept(self, kind: Kind, key: str | None) -> None:
+        """The operator says that this incident is the new normal."""
+
+    def outlook(self) -> Outlook: ...
+    def save(self) -> None:
+        """Puts what changed on the shelf; a commit follows."""
+
+
+# Incidents and alerts.
+
+
+class Incident(Struct):
+    id: str
+    source: str
+    kind: Kind
+    key: str | None
+    severity: Severity
+    summary: str
+    evidence: dict[str, Any]
+    opened: float
+    last: float
+    """The time of its latest finding."""
+    count: int
+    closed: float | None = None
+
+
+class Alert(Struct):
+    """One line of the alert log."""
+
+    id: str
+    event: Literal["opened", "updated", "closed"]
+    time: str
+    kind: Kind
+    source: str
+    key: str | None
+    severity: Severity
+    summary: str
+    evidence: dict[str, Any]
+    count: int
+    muted: bool = False

@@ -1,0 +1,1 @@
+"""Bytes to observations: mail, records and Postfix lines."""

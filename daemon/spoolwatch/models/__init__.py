@@ -1,0 +1,1 @@
+"""Naive Bayes, the Gaussian mixture and the hidden Markov model: arrays in, arrays out."""

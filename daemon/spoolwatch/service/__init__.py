@@ -1,0 +1,1 @@
+"""The live driver: wake-ups, signals, systemd, metrics and notifications."""

@@ -1,0 +1,1 @@
+"""Every durable write: SQLite, and the alert log that follows from it."""
