@@ -1,0 +1,127 @@
+"""One step of a hidden Markov chain: filtering, and learning its transitions. Callable from other kernels.
+
+A chain of S states is a flat slice of `chain_width(S)` floats, so it can live in a row of per-key state:
+
+    [0, S)        the filtered probability of each state
+    [S, 2S)       their logarithms, which keep a state alive after its probability has underflowed
+    [2S, 2S+S*S)  transition weights, from by to; a row divided by its sum is a row of the transition matrix
+
+`work` is scratch of at least 3S floats. An observation that every state rules out returns -inf and teaches nothing.
+"""
+
+import math
+
+from spoolwatch.events import Floats
+from spoolwatch.models.compiled import kernel
+
+# Below this a sum of probabilities may have lost terms to underflow.
+_TINY = 1e-250
+# No learned transition becomes impossible, or its state could never be reached again.
+_LEAST_WEIGHT = 1e-6
+
+
+def chain_width(states: int) -> int:
+    return states * (states + 2)
+
+
+def transition_matrix(chain: Floats, states: int) -> Floats:
+    weights = chain[2 * states : chain_width(states)].reshape(states, states)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+@kernel
+def start_chain(chain: Floats, states: int, stay: float, leave: float) -> None:
+    """Begins in state 0, with prior counts of `stay` on the diagonal and `leave` on each other transition."""
+    for source in range(states):
+        chain[source] = 1.0 if source == 0 else 0.0
+        chain[states + source] = 0.0 if source == 0 else -math.inf
+        for target in range(states):
+            chain[(2 + source) * states + target] = stay if source == target else leave
+
+
+@kernel
+def _row_total(chain: Floats, states: int, source: int) -> float:
+    total = 0.0
+    for target in range(states):
+        total += chain[(2 + source) * states + target]
+    return total
+
+
+@kernel
+def log_add(first: float, second: float) -> float:
+    high, low = max(first, second), min(first, second)
+    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
+
+
+@kernel
+def predict_step(chain: Floats, states: int, work: Floats) -> None:
+    """Moves the belief one transition on, with nothing observed."""
+    for source in range(states):
+        work[source] = chain[source] / _row_total(chain, states, source)
+        work[2 * states + source] = chain[states + source]
+    for target in range(states):
+        predicted = 0.0
+        for source in range(states):
+            predicted += work[source] * chain[(2 + source) * states + target]
+        log_predicted = math.log(predicted)
+        if predicted < _TINY:
+            log_predicted = -math.inf
+            for source in range(states):
+                move = chain[(2 + source) * states + target] / _row_total(chain, states, source)
+                log_predicted = log_add(log_predicted, work[2 * states + source] + math.log(move))
+        chain[target] = work[states + target] = predicted
+        chain[states + target] = log_predicted
+
+
+@kernel
+def weigh_step(chain: Floats, log_emission: Floats) -> float:
+    """Conditions the belief on an observation; returns its log-likelihood under that belief."""
+    states = len(log_emission)
+    peak = -math.inf
+    for state in range(states):
+        peak = max(peak, chain[states + state] + log_emission[state])
+    if peak == -math.inf:
+        return peak
+    total = 0.0
+    for state in range(states):
+        chain[states + state] = chain[states + state] + log_emission[state] - peak
+        chain[state] = math.exp(chain[states + state])
+        total += chain[state]
+    log_total = math.log(total)
+    for state in range(states):
+        chain[state] /= total
+        chain[states + state] -= log_total
+    return peak + log_total
+
+
+@kernel
+def filter_step(chain: Floats, log_emission: Floats, work: Floats) -> float:
+    """Takes in one observation, given as its log-likelihood in each state; returns log p(it | earlier ones)."""
+    predict_step(chain, len(log_emission), work)
+    return weigh_step(chain, log_emission)
+
+
+@kernel
+def learn_transitions(chain: Floats, states: int, work: Floats, memory: float) -> None:
+    """After `filter_step`, with the same `work`: counts the move just filtered. A row keeps `memory` steps' weight."""
+    for target in range(states):
+        work[2 * states + target] = chain[target] / max(work[states + target], _TINY)
+    for source in range(states):
+        row, total = (2 + source) * states, 0.0
+        for target in range(states):
+            chain[row + target] += work[source] * chain[row + target] * work[2 * states + target]
+            total += chain[row + target]
+        if total > memory:
+            kept = memory / total
+            for target in range(states):
+                if chain[row + target] > _LEAST_WEIGHT:
+                    chain[row + target] *= kept
+
+
+@kernel
+def likeliest(chain: Floats, states: int) -> int:
+    best = 0
+    for state in range(1, states):
+        if chain[state] > chain[best]:
+            best = state
+    return best
