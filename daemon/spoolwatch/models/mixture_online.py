@@ -1,0 +1,293 @@
+"""A Gaussian mixture learned one row at a time, as kernels over a flat slice of state. All zeros is a fresh mixture.
+
+A row `x` holds one value per dimension; NaN is missing and is marginalised out. `score_row` is the E step and leaves
+its results in `work`, where `learn_row`, `distance_of` and `nearest_of` read them. Callers keep values finite and below
+about 1e100, and on a common scale, since one variance floor serves every dimension.
+"""
+
+import math
+
+import numpy as np
+
+from spoolwatch.events import Floats
+from spoolwatch.models.compiled import kernel
+
+# The state: a head, then per component a head, the mean, and the lower triangles of its covariance and its whitener.
+_SEEN, _MASS, _ACTIVE, _FLOOR, _NEXT_BIRTH, _HEAD = range(6)
+_WEIGHT, _STALE, _LOG_NORM, _MEAN = range(4)
+# The work array: a head, then per component its responsibility and distance, then a residual and a square matrix.
+_NEAREST, _DISTANCE, _SHARES = range(3)
+
+_LOG_2PI = math.log(2 * math.pi)
+_NEGLIGIBLE = 1e-3  # a smaller responsibility is not worth an update
+_STALE_SHARE = 0.03  # the whitener is factored again once this share of a component is new
+_ROWS_PER_BIRTH = 8.0  # times (dimensions + 2): enough to give the next component a shape to inherit
+
+# These kernels allocate nothing, and without reference counts a slice costs nothing either.
+leaf = kernel(_nrt=False, fastmath={"contract", "reassoc", "arcp"})
+
+
+@leaf
+def mixture_width(dims: int, components: int) -> int:
+    return _HEAD + components * (_MEAN + dims * (dims + 2))
+
+
+def new_work(dims: int, components: int) -> Floats:
+    """Scratch space that serves any mixture up to this size."""
+    return np.zeros(_SHARES + 2 * components + dims * (dims + 1))
+
+
+@leaf
+def rows_learned(state: Floats) -> float:
+    """The summed weight of all rows learned, forgotten or not."""
+    return float(state[_SEEN])
+
+
+@leaf
+def active_components(state: Floats) -> int:
+    return int(state[_ACTIVE])
+
+
+@leaf
+def component_share(state: Floats, dims: int, component: int) -> float:
+    return float(state[mixture_width(dims, component) + _WEIGHT] / state[_MASS])
+
+
+@leaf
+def component_mean(state: Floats, dims: int, component: int, dim: int) -> float:
+    return float(state[mixture_width(dims, component) + _MEAN + dim])
+
+
+@leaf
+def component_covariance(state: Floats, dims: int, component: int, row: int, column: int) -> float:
+    """As scoring uses it (`column <= row`): floored, and with the correlations of a light component played down."""
+    at = mixture_width(dims, component)
+    value = float(state[at + _MEAN + dims + row * (row + 1) // 2 + column])
+    if row == column:
+        return value * (1 + 1e-9) + float(state[_FLOOR])
+    return value * float(state[at + _WEIGHT] / (state[at + _WEIGHT] + dims))
+
+
+@leaf
+def nearest_of(work: Floats) -> int:
+    """The component most responsible for the row just scored."""
+    return int(work[_NEAREST])
+
+
+@leaf
+def distance_of(work: Floats) -> float:
+    """The squared Mahalanobis distance of the row just scored from that component, over its present values."""
+    return float(work[_DISTANCE])
+
+
+@leaf
+def _factor(state: Floats, dims: int, component: int) -> None:
+    """Sets the whitener, the inverse of the covariance's Cholesky factor, a row at a time."""
+    at = mixture_width(dims, component)
+    whitener = state[at + _MEAN + dims + dims * (dims + 1) // 2 :]
+    log_norm = -0.5 * dims * _LOG_2PI
+    for i in range(dims):
+        row = whitener[i * (i + 1) // 2 :]
+        for j in range(i + 1):
+            row[j] = component_covariance(state, dims, component, i, j)
+        left = row[i]
+        for j in range(i - 1, -1, -1):
+            total = 0.0
+            for m in range(j + 1):
+                total += whitener[j * (j + 1) // 2 + m] * row[m]
+            row[j] = total
+            left -= total * total
+        scale = 1 / math.sqrt(max(left, state[_FLOOR]))
+        for m in range(i):
+            total = 0.0
+            for j in range(m, i):
+                total += row[j] * whitener[j * (j + 1) // 2 + m]
+            row[m] = -total * scale
+        row[i] = scale
+        log_norm += math.log(scale)
+    state[at + _LOG_NORM] = log_norm
+    state[at + _STALE] = 0.0
+
+
+@leaf
+def _condition(state: Floats, component: int, x: Floats, residual: Floats) -> tuple[float, float]:
+    """Eliminates the present values; returns their distance and the log of their density's constant.
+
+    For missing values it leaves the expected offset from the mean, negated, in `residual`, and their conditional
+    covariance in the square that follows it.
+    """
+    dims = len(x)
+    mean, square = state[mixture_width(dims, component) + _MEAN :], residual[dims:]
+    for i in range(dims):
+        residual[i] = 0.0 if math.isnan(x[i]) else x[i] - mean[i]
+        for j in range(i + 1):
+            square[i * dims + j] = square[j * dims + i] = component_covariance(state, dims, component, i, j)
+    distance = log_norm = 0.0
+    for pivot in range(dims):
+        if math.isnan(x[pivot]):
+            continue
+        variance = max(square[pivot * dims + pivot], state[_FLOOR])
+        distance += residual[pivot] ** 2 / variance
+        log_norm -= 0.5 * (_LOG_2PI + math.log(variance))
+        for i in range(dims):
+            if i > pivot or math.isnan(x[i]):
+                slope = square[i * dims + pivot] / variance
+                residual[i] -= slope * residual[pivot]
+                for j in range(dims):
+                    square[i * dims + j] -= slope * square[pivot * dims + j]
+    return distance, log_norm
+
+
+@leaf
+def _has_missing(x: Floats) -> bool:
+    missing = False
+    for value in x:
+        missing |= math.isnan(value)
+    return missing
+
+
+@leaf
+def _whiten(state: Floats, component: int, x: Floats, residual: Floats) -> tuple[float, float]:
+    """What `_condition` returns for a whole row, from the stored factor."""
+    dims = np.uint64(len(x))
+    own = state[mixture_width(len(x), component) :]
+    mean, whitener = own[_MEAN:], own[_MEAN + len(x) + len(x) * (len(x) + 1) // 2 :]
+    distance, at = 0.0, np.uint64(0)  # unsigned indices spare a test for wrap-around
+    for i in range(dims):
+        offset = x[i] - mean[i]
+        residual[i] = offset
+        total = 0.0
+        for j in range(i):
+            total += whitener[at] * residual[j]
+            at += np.uint64(1)
+        total += whitener[at] * offset
+        at += np.uint64(1)
+        distance += total * total
+    return distance, own[_LOG_NORM]
+
+
+@leaf
+def score_row(state: Floats, x: Floats, work: Floats) -> float:
+    """The log density of the row; 0 for a fresh mixture, or a row with nothing in it."""
+    active, dims, missing = active_components(state), len(x), _has_missing(x)
+    shares, distances, residual = work[_SHARES:], work[_SHARES + active :], work[_SHARES + 2 * active :]
+    work[_NEAREST] = work[_DISTANCE] = 0.0
+    if active == 0:
+        return 0.0
+    top = -math.inf
+    for k in range(active):
+        distances[k], log_norm = _condition(state, k, x, residual) if missing else _whiten(state, k, x, residual)
+        shares[k] = log_norm - 0.5 * distances[k]
+        top = max(top, shares[k])
+    total, nearest = 0.0, 0
+    for k in range(active):
+        gap = shares[k] - top
+        shares[k] = state[mixture_width(dims, k) + _WEIGHT] * math.exp(gap) if gap > -40 else 0.0
+        total += shares[k]
+        if shares[k] > shares[nearest]:
+            nearest = k
+    for k in range(active):
+        shares[k] /= total
+    work[_NEAREST], work[_DISTANCE] = nearest, distances[nearest]
+    return top + math.log(total / state[_MASS])
+
+
+@leaf
+def _absorb(state: Floats, component: int, x: Floats, weight: float, residual: Floats) -> None:
+    """The M step for one component. A missing value stands in as its conditional mean and covariance."""
+    dims, missing = len(x), _has_missing(x)
+    own = state[mixture_width(dims, component) :]
+    mean, covariance = own[_MEAN:], own[_MEAN + dims :]
+    if missing:
+        _condition(state, component, x, residual)
+    own[_WEIGHT] += weight
+    own[_STALE] += weight
+    step, at = weight / own[_WEIGHT], 0
+    for i in range(dims):
+        residual[i] = -residual[i] if math.isnan(x[i]) else x[i] - mean[i]
+        mean[i] += step * residual[i]
+        for j in range(i + 1):
+            covariance[at + j] = (1 - step) * (covariance[at + j] + step * residual[i] * residual[j])
+        if math.isnan(x[i]):
+            for j in range(i + 1):
+                if math.isnan(x[j]):
+                    unknown = residual[dims + i * dims + j]
+                    covariance[at + j] += step * (max(unknown - state[_FLOOR], 0.0) if i == j else unknown)
+        at += i + 1
+    if own[_STALE] > _STALE_SHARE * own[_WEIGHT]:
+        _factor(state, dims, component)
+
+
+@leaf
+def _vacancy(state: Floats, dims: int, components: int) -> int:
+    """An unused component, else one that has withered to less than it was born with, else -1."""
+    if active_components(state) < components:
+        return active_components(state)
+    found, least = -1, 1.0
+    for k in range(components):
+        if state[mixture_width(dims, k) + _WEIGHT] < least:
+            found, least = k, state[mixture_width(dims, k) + _WEIGHT]
+    return found
+
+
+@leaf
+def _give_birth(state: Floats, parent: int, child: int, x: Floats, weight: float) -> None:
+    """A component at the row, with half its parent's covariance."""
+    dims = len(x)
+    old, new = state[mixture_width(dims, parent) :], state[mixture_width(dims, child) :]
+    for i in range(dims):
+        new[_MEAN + i] = old[_MEAN + i] if math.isnan(x[i]) else x[i]
+    for at in range(_MEAN + dims, _MEAN + dims + dims * (dims + 1) // 2):
+        new[at] = 0.5 * old[at]
+    state[_MASS] += weight - new[_WEIGHT]
+    new[_WEIGHT] = weight
+    state[_ACTIVE] = max(state[_ACTIVE], child + 1)
+    state[_NEXT_BIRTH] = state[_SEEN] + _ROWS_PER_BIRTH * (dims + 2)
+    _factor(state, dims, child)
+
+
+@leaf
+def learn_row(
+    state: Floats, x: Floats, work: Floats, components: int, weight: float, memory: float, floor: float
+) -> None:
+    """One step of online EM on the row that `score_row` has just scored with this `work`.
+
+    The row counts as `weight` rows, and the past fades over about `memory` of them. `floor`, above zero, is added to
+    every variance. Components are born, up to `components`, at rows that the others explain badly.
+    """
+    dims, active = len(x), active_components(state)
+    if weight <= 0:
+        return
+    state[_FLOOR] = floor
+    state[_SEEN] += weight
+    if active == 0:
+        _give_birth(state, 0, 0, x, weight)
+        return
+    # Early responsibilities came from components that had not settled, so a young mixture forgets faster.
+    kept = 1 / (1 + weight / (min(memory, state[_SEEN]) if active > 1 else memory))
+    state[_MASS] = 0.0
+    for k in range(active):
+        at = mixture_width(dims, k) + _WEIGHT
+        state[at] = max(state[at] * kept, 1e-12)
+        if work[_SHARES + k] > _NEGLIGIBLE:
+            _absorb(state, k, x, weight * work[_SHARES + k], work[_SHARES + 2 * active :])
+        state[_MASS] += state[at]
+    if state[_SEEN] >= state[_NEXT_BIRTH] and distance_of(work) > dims:
+        child = _vacancy(state, dims, components)
+        if child >= 0 and components > 1:
+            _give_birth(state, nearest_of(work), child, x, weight * (dims + 2))
+
+
+@leaf
+def expect_value(state: Floats, x: Floats, dim: int, work: Floats) -> tuple[float, float]:
+    """The mean and variance of one value given the row's others, under the component that best explains those."""
+    if active_components(state) == 0:
+        return 0.0, 1.0
+    dims, seen = len(x), x[dim]
+    x[dim] = math.nan
+    score_row(state, x, work)
+    residual = work[_SHARES + 2 * active_components(state) :]
+    _condition(state, nearest_of(work), x, residual)
+    x[dim] = seen
+    mean = component_mean(state, dims, nearest_of(work), dim) - residual[dim]
+    return mean, max(residual[dims + dim * dims + dim], state[_FLOOR])
