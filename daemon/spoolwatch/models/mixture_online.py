@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-3  # a smaller responsibility is not worth an update
 _STALE_SHARE = 0.03  # the whitener is factored again once this share of a component is new
 _ROWS_PER_BIRTH = 8.0  # times (dimensions + 2): enough to give the next component a shape to inherit
 
-# These kernels allocate nothing, and without reference counts a slice costs nothing either.
+# A @kernel that allocates nothing: without reference counts, a slice costs nothing either.
 leaf = kernel(_nrt=False, fastmath={"contract", "reassoc", "arcp"})
 
 
