@@ -1,14 +1,25 @@
 """Settings of the `maildir` and `mbox` sources."""
 
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from spoolwatch.config.values import Duration, SourceSettings
+
+Amount = Annotated[int, Meta(ge=0, le=100_000)]
 
 
 class SpoolSettings(SourceSettings, kw_only=True, frozen=True):
     path: Path
     learn_from_folders: bool = True
     ham_after: Duration = Duration.parse("1d")
+    junk_folders: tuple[str, ...] = ()
+    trash_folders: tuple[str, ...] = ()
+    sent_folders: tuple[str, ...] = ()
+    history_messages: Amount = 10_000
+    history_per_mailbox: Amount = 2_500
+    rescan: Duration = Duration.parse("1h")
 
 
 class MaildirSettings(SpoolSettings, kw_only=True, frozen=True, tag="maildir"):
@@ -16,4 +27,8 @@ class MaildirSettings(SpoolSettings, kw_only=True, frozen=True, tag="maildir"):
 
 
 class MboxSettings(SpoolSettings, kw_only=True, frozen=True, tag="mbox"):
-    pass
+    folders: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.folders and str(self.folders).count("{user}") != 1:
+            raise ValueError("Expected `folders` to hold {user} once, as in /home/{user}/mail")

@@ -1,0 +1,79 @@
+"""Turns the bytes that a mail store holds into a message.
+
+Nothing here raises: a message that is too large, empty or damaged comes back `rejected`, and still counts as traffic.
+"""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable
+
+import lz4.block
+import zstandard
+
+from spoolwatch.events import Mail
+
+# Twice what the large providers accept, and the same before and after decompression.
+LARGEST_MESSAGE = 100_000_000
+TOO_LARGE = f"the message is larger than the limit of {LARGEST_MESSAGE // 1_000_000} MB"
+
+_ENCRYPTED = b"CRYPTED"
+_LZ4 = b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
+_LARGEST_LZ4_CHUNK = 1 << 20
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, lz4.block.LZ4BlockError)
+
+
+def _read_lz4(stored: io.BytesIO) -> bytes:
+    """Dovecot's framing: the largest chunk's size, then LZ4 blocks that each follow their own size."""
+    stored.seek(len(_LZ4))
+    chunk_size = min(int.from_bytes(stored.read(4)), _LARGEST_LZ4_CHUNK)
+    plain = io.BytesIO()
+    while plain.tell() <= LARGEST_MESSAGE and (size := stored.read(4)):
+        plain.write(lz4.block.decompress(stored.read(int.from_bytes(size)), uncompressed_size=chunk_size))
+    return plain.getvalue()
+
+
+def _bounded(read: Callable[[int], bytes]) -> bytes:
+    plain = io.BytesIO()
+    while plain.tell() <= LARGEST_MESSAGE and (chunk := read(1 << 16)):
+        plain.write(chunk)
+    return plain.getvalue()
+
+
+_READERS: dict[bytes, Callable[[io.BytesIO], bytes]] = {
+    b"\x1f\x8b": lambda stored: _bounded(gzip.GzipFile(fileobj=stored).read),
+    b"\x28\xb5\x2f\xfd": lambda stored: _bounded(zstandard.ZstdDecompressor().stream_reader(stored).read),
+    b"\xfd7zXZ\x00": lambda stored: _bounded(lzma.LZMAFile(stored).read),
+    b"BZh": lambda stored: _bounded(bz2.BZ2File(stored).read),
+    _LZ4: _read_lz4,
+}
+ENCODED = (*_READERS, _ENCRYPTED)
+"""How a file starts when it is not plain text."""
+
+
+def fill(mail: Mail, stored: bytes | None) -> Mail:
+    """Gives the mail its content, or the reason why it has none. None stands for a file too large to read."""
+    if stored is None:
+        mail.rejected = TOO_LARGE
+        return mail
+    if stored.startswith(ENCODED):
+        if stored.startswith(_ENCRYPTED):
+            mail.unread = "encrypted"
+            return mail
+        read = next(read for magic, read in _READERS.items() if stored.startswith(magic))
+        try:
+            stored = read(io.BytesIO(stored))
+        except _DAMAGE as error:
+            mail.rejected = f"the compressed message is damaged: {error}"
+            return mail
+    if len(stored) > LARGEST_MESSAGE:
+        mail.rejected = f"decompressed, {TOO_LARGE}"
+    elif not stored:
+        mail.rejected = "the message is empty"
+    elif stored.startswith(b"From ") and not stored[5:80].lstrip(b" \t").startswith(b":"):
+        mail.raw = stored.partition(b"\n")[2]
+    else:
+        mail.raw = stored
+    return mail
