@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar, get_args
 
 from msgspec import Struct, field
 
@@ -27,6 +27,8 @@ else:
 Label = Literal["spam", "ham"]
 Kind = Literal["spam", "anomaly", "regime", "sender", "flood", "silence", "delivery", "blind"]
 Severity = Literal["info", "warning", "critical"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
 class SpoolwatchError(Exception):
@@ -316,6 +318,9 @@ class Incident(Struct):
     """The time of its latest finding."""
     count: int
     closed: float | None = None
+    muted: bool = False
+    """It opened under a mute and has raised no alert."""
+    acked: float | None = None
 
 
 class Alert(Struct):
@@ -331,4 +336,36 @@ class Alert(Struct):
     summary: str
     evidence: dict[str, Any]
     count: int
-    muted: bool = False
+
+
+class Answer(Struct, frozen=True):
+    """The operator's word on one incident or, for a mute, on all that match the parts given."""
+
+    action: Literal["ack", "accept", "mute"]
+    time: float
+    incident: str | None = None
+    source: str | None = None
+    kind: Kind | None = None
+    key: str | None = None
+    until: float = 0.0
+
+
+class Tally(Struct):
+    """A source's counts and health, as last committed."""
+
+    items: int = 0
+    flagged: int = 0
+    rejected: int = 0
+    rejected_in_a_row: int = 0
+    last_rejection: str = ""
+    latest: float | None = None
+    """The event time of the latest item."""
+    checked: float | None = None
+    """When the service last read it."""
+    behind_since: float | None = None
+    """When the service found the backlog that it is still clearing."""
+    problem: str = ""
+    note: str = ""
+    path: str = ""
+    moved: bool = False
+    """Its path was changed, and what the new one holds is still being read as history."""

@@ -23,7 +23,7 @@ _IMPORT = re.compile(r"^from spoolwatch\.([\w.]+) import", re.MULTILINE)
 @functools.cache
 def _stamp(path: Path) -> bytes:
     text = path.read_text(encoding="utf-8")
-    if "@kernel" not in text:
+    if "@kernel" not in text and "@leaf" not in text:
         return b""
     imported = (_PACKAGE.joinpath(*name.split(".")).with_suffix(".py") for name in _IMPORT.findall(text))
     # Bounds checks change the machine code, and numba leaves them out of its key.
@@ -66,3 +66,8 @@ def kernel(function: Function | None = None, /, **options: Any) -> Any:
         return cast(Function, compile_())
     finally:
         numba.config.CACHE_LOCATOR_CLASSES = others
+
+
+def leaf(function: Function) -> Function:
+    """A kernel that allocates nothing: without reference counts its slices are free. Tests for NaN still work."""
+    return kernel(_nrt=False, fastmath={"contract", "reassoc", "arcp"})(function)

@@ -1,0 +1,5 @@
+"""`python -m spoolwatch`."""
+
+from spoolwatch.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One step for every command: read, extract, judge, commit."""

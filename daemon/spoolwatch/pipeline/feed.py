@@ -1,0 +1,116 @@
+"""The reading half of a stream: a source, its extractor, and the tally of what came and what could not be read."""
+
+import structlog
+from msgspec import structs
+
+from spoolwatch.config import AnySource
+from spoolwatch.events import (
+    Extractor,
+    Messages,
+    Observations,
+    Reading,
+    Records,
+    Rejection,
+    Rejections,
+    Source,
+    UnreadableError,
+)
+from spoolwatch.sources.lines import LineSource
+from spoolwatch.store import activity
+from spoolwatch.store.database import Database
+from spoolwatch.store.retention import MOST_REJECTIONS
+from spoolwatch.wording import counted
+
+log = structlog.get_logger()
+
+# An idle service writes this rarely, to show that it still looks.
+HEARTBEAT = 15.0
+# A source parses nothing after this many rejections in a row; fewer are enough where it has never parsed anything.
+BLIND_AFTER, BLIND_FROM_START_AFTER = 20, 3
+_LOGGED_PER_MINUTE = 100
+
+
+class Feed:
+    def __init__(self, database: Database, settings: AnySource, source: Source, extractor: Extractor) -> None:
+        self.name, self.source = settings.name, source
+        self._database, self._extractor = database, extractor
+        self.tally = activity.tally_of(database, self.name)
+        self._saved = structs.replace(self.tally)
+        path = str(settings.path or "")
+        self.tally.moved |= self.tally.checked is not None and self.tally.path != path
+        self.tally.path = path
+        self._minute = self._logged = 0
+
+    @property
+    def behind(self) -> bool:
+        return self.tally.behind_since is not None
+
+    def read(self, now: float) -> Reading:
+        reading, tally = self.source.read(now), self.tally
+        reading.history |= tally.moved
+        tally.moved &= reading.more
+        tally.behind_since = (tally.behind_since or now) if reading.more else None
+        tally.note = reading.note
+        if reading.items or not 0 <= now - (tally.checked or 0) < HEARTBEAT:
+            tally.checked = now
+        return reading
+
+    def extract(self, reading: Reading, now: float) -> list[Observations]:
+        try:
+            batches = self._extractor.extract(reading.items) if reading.items else []
+        except UnreadableError as error:
+            if not isinstance(self.source, LineSource):
+                raise
+            self.source.put_back(str(error))
+            self.tally.behind_since = self.tally.behind_since or now
+            batches, reading.problem = [], str(error)
+        for batch in batches:
+            self._count(batch, now)
+        self.tally.problem = reading.problem or self._parses_nothing()
+        return batches
+
+    def save(self) -> None:
+        self.source.save()
+        self._extractor.save()
+        if self.tally != self._saved:
+            activity.put_tally(self._database, self.name, self.tally)
+            self._saved = structs.replace(self.tally)
+
+    def _count(self, batch: Observations, now: float) -> None:
+        if isinstance(batch, Rejections):
+            self._reject(batch.rejections, now)
+        elif isinstance(batch, Records):
+            self._accept(len(batch.times), float(batch.times[-1]))
+        elif isinstance(batch, Messages):
+            for message in batch.messages:
+                if message.delivery and message.rejected:
+                    self._reject([Rejection(message.place, message.rejected)], now)
+                elif message.delivery:
+                    self._accept(1, max(message.time, self.tally.latest or 0))
+        elif batch.lines:
+            self._accept(batch.lines, batch.until or self.tally.latest)
+
+    def _accept(self, items: int, latest: float | None) -> None:
+        self.tally.items += items
+        self.tally.latest, self.tally.rejected_in_a_row = latest, 0
+
+    def _reject(self, rejections: list[Rejection], now: float) -> None:
+        tally = self.tally
+        tally.items += len(rejections)
+        tally.rejected += len(rejections)
+        tally.rejected_in_a_row += len(rejections)
+        tally.last_rejection = f"{rejections[-1].place}: {rejections[-1].reason}"
+        activity.add_rejections(self._database, self.name, now, rejections[-MOST_REJECTIONS:])
+        if self._minute != now // 60:
+            self._minute, self._logged = int(now // 60), 0
+        for rejection in rejections[: _LOGGED_PER_MINUTE - self._logged]:
+            log.warning("item rejected", source=self.name, place=rejection.place, reason=rejection.reason)
+            self._logged += 1
+            if self._logged == _LOGGED_PER_MINUTE:
+                log.warning("further rejections in this minute are counted and not logged", source=self.name)
+
+    def _parses_nothing(self) -> str:
+        run = self.tally.rejected_in_a_row
+        if run < (BLIND_FROM_START_AFTER if run == self.tally.items else BLIND_AFTER):
+            return ""
+        return f"the last {counted(run, 'item')} could not be parsed, such as {self.tally.last_rejection}"

@@ -1,0 +1,104 @@
+"""Finished input for `scan` and `evaluate`: what kind it is, and sources that read it to its end."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from spoolwatch.config import AnySource
+from spoolwatch.config.spools import MaildirSettings, MboxSettings
+from spoolwatch.events import Mail, Reading, Source, SpoolwatchError
+from spoolwatch.pipeline.parts import open_source
+from spoolwatch.store.shelf import scratch_shelf
+
+_MESSAGES_PER_TURN, _BYTES_PER_TURN = 500, 16 << 20
+_HEAD_BYTES = 1 << 16
+
+
+class _Unwatched:
+    """Nothing changes under finished input, and no cursor outlives it."""
+
+    def roots(self) -> list[Path]:
+        return []
+
+    def notice(self, path: str | None) -> None: ...
+    def save(self) -> None: ...
+    def close(self) -> None: ...
+
+
+def in_turns(mail: Iterable[Mail]) -> Iterator[list[Mail]]:
+    turn: list[Mail] = []
+    size = 0
+    for each in mail:
+        turn.append(each)
+        size += len(each.raw)
+        if len(turn) == _MESSAGES_PER_TURN or size >= _BYTES_PER_TURN:
+            yield turn
+            turn, size = [], 0
+    if turn:
+        yield turn
+
+
+class MailSequence(_Unwatched):
+    def __init__(self, mail: Iterable[Mail]) -> None:
+        self._turns = in_turns(mail)
+
+    def read(self, now: float) -> Reading:
+        turn = next(self._turns, [])
+        return Reading(turn, more=bool(turn))
+
+
+class Chain(_Unwatched):
+    """Reads one source after another, and fails at the first that cannot be read."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._sources = deque(sources)
+
+    def read(self, now: float) -> Reading:
+        reading = self._sources[0].read(now)
+        if reading.problem:
+            raise SpoolwatchError(reading.problem)
+        if not reading.more:
+            self._sources.popleft().close()
+        reading.more = bool(self._sources)
+        return reading
+
+
+def _is_maildir_tree(path: Path) -> bool:
+    return any(found.is_dir() for pattern in ("", "*/", "*/*/", "*/*/*/") for found in path.glob(f"{pattern}cur"))
+
+
+def type_of_input(path: Path) -> str:
+    """`maildir` stands for all mail here: `open_finished` tells its forms apart."""
+    from spoolwatch.features.postfix import looks_like_log
+    from spoolwatch.sources.stored import looks_like_mail
+
+    if looks_like_mail(path):
+        return "maildir"
+    sample = min((each for each in path.iterdir() if each.is_file()), default=path) if path.is_dir() else path
+    return "postfix" if sample.is_file() and looks_like_log(_head(sample)) else "records"
+
+
+def _head(path: Path) -> bytes:
+    reading = open_source(_any_lines(path), scratch_shelf(), finished=True).read(time.time())
+    return b"".join(getattr(lines, "data", b"") for lines in reading.items)[:_HEAD_BYTES]
+
+
+def _any_lines(path: Path) -> AnySource:
+    from spoolwatch.config.records import RecordSettings
+
+    return RecordSettings(name=path.name, path=path)
+
+
+def open_finished(settings: AnySource, paths: Sequence[Path]) -> Source:
+    from spoolwatch.sources.stored import read_mail
+
+    def one(path: Path) -> Source:
+        if not isinstance(settings, MaildirSettings | MboxSettings):
+            return open_source(_any_lines(path), scratch_shelf(), finished=True)
+        if path.is_dir() and _is_maildir_tree(path):
+            maildir = MaildirSettings(name=settings.name, path=path, learn_from_folders=settings.learn_from_folders)
+            return open_source(maildir, scratch_shelf(), finished=True)
+        return MailSequence(read_mail(path))
+
+    return Chain(map(one, paths))

@@ -1,0 +1,150 @@
+"""Drives every stream of a configuration, and commits cursors, models and alerts together.
+
+A step that fails leaves the database as it was and this object unusable: the process ends, and the next one repeats
+the step from the last commit.
+"""
+
+import math
+import time
+from collections.abc import Callable
+
+from spoolwatch.config import AnySource, Config
+from spoolwatch.engine.incidents import Incidents
+from spoolwatch.events import Source
+from spoolwatch.pipeline.feed import Feed
+from spoolwatch.pipeline.parts import Parts
+from spoolwatch.pipeline.stream import Listener, Stream
+from spoolwatch.store import activity, alerts, retention
+from spoolwatch.store.database import Database
+
+INCIDENTS_SHELF = "incidents"
+# A backlog is committed this often, or less often where saving would take over a tenth of the time.
+_SHORTEST_STEP, _LONGEST_STEP, _WORK_PER_SAVE = 1.0, 15.0, 10
+_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY = 0.9, 2.0, 3600.0
+_ITEMS_PER_PRUNE = 250_000
+
+
+class _Every:
+    """True at most once in a period, on a clock that cannot step."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._last = seconds, -math.inf
+
+    def __call__(self) -> bool:
+        if due := time.monotonic() - self._last >= self._seconds:
+            self._last = time.monotonic()
+        return due
+
+
+class Pipeline:
+    def __init__(
+        self,
+        database: Database,
+        config: Config,
+        *,
+        finished: Callable[[AnySource], Source] | None = None,
+        listener: Listener | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """`finished` gives sources of finished input in place of the live ones: then only the input moves time."""
+        self._database, self._config, self._listener, self._clock = database, config, listener, clock
+        self._live = finished is None
+        self._tick_due, self._outlook_due, self._prune_due = map(_Every, (_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY))
+        self._step_length, self._items_at_prune = _SHORTEST_STEP, 0
+        self._read_at, self._was_behind = clock(), False
+        self._parts = Parts(database, config)
+        with database.transaction():
+            self._incidents = Incidents(database.shelf(INCIDENTS_SHELF))
+            self._incidents.keep_sources([settings.name for settings in config.sources])
+            self._incidents.mutes = alerts.mutes(database, clock()) if self._live else ()
+            sources = [(finished or self._parts.source)(settings) for settings in config.sources]
+            self.streams = {
+                each.name: self._stream(each, source) for each, source in zip(config.sources, sources, strict=True)
+            }
+            self._save()
+
+    @property
+    def items(self) -> int:
+        return sum(stream.feed.tally.items for stream in self.streams.values())
+
+    def step(self, interrupted: Callable[[], bool] = lambda: False) -> bool:
+        """Handles what is waiting, for a bounded time, in one transaction. True when more is waiting."""
+        with self._database.transaction():
+            started = time.monotonic()
+            if self._parts.has_classifier:
+                self._parts.classifier.refresh()
+            if self._live:
+                self._apply_answers()
+            more = self._round()
+            while more and time.monotonic() - started < self._step_length and not interrupted():
+                more = self._round()
+            saving = time.monotonic()
+            if self._live:
+                self._keep_house()
+            self._save()
+        self._step_length = min(max(_SHORTEST_STEP, _WORK_PER_SAVE * (time.monotonic() - saving)), _LONGEST_STEP)
+        return more
+
+    def finish(self) -> None:
+        """Commits what a last step leaves for later, and lets go of the sources."""
+        with self._database.transaction():
+            for stream in self.streams.values():
+                if not self._live and stream.feed.tally.latest is not None:
+                    self._incidents.expire(stream.name, stream.feed.tally.latest)
+            if self._live:
+                self._publish_outlooks()
+            self._save()
+        for stream in self.streams.values():
+            stream.feed.source.close()
+
+    def _stream(self, settings: AnySource, source: Source) -> Stream:
+        feed = Feed(self._database, settings, source, self._parts.extractor(settings))
+        return Stream(self._database, feed, self._parts.judge(settings), self._incidents)
+
+    def _round(self) -> bool:
+        # All are read before any is judged: a first start may compile for a while, and history ends at the first read.
+        now = self._clock()
+        readings = [(stream, stream.feed.read(now)) for stream in self.streams.values()]
+        for stream, reading in readings:
+            for batch in stream.feed.extract(reading, now):
+                stream.take(batch, reading.history, self._listener)
+            if self._live:
+                stream.check_sight(now)
+        self._read_at = now
+        return any(stream.feed.behind for stream in self.streams.values())
+
+    def _apply_answers(self) -> None:
+        for position, answer in alerts.answers_after(self._database, self._database.mark(retention.ANSWERS_MARK)):
+            if answer.action == "accept" and answer.kind and answer.source in self.streams:
+                self.streams[answer.source].judge.accept(answer.kind, answer.key)
+            self._incidents.answer(answer)
+            self._incidents.mutes = alerts.mutes(self._database, self._clock())
+            self._database.set_mark(retention.ANSWERS_MARK, position)
+        self._incidents.mutes = [mute for mute in self._incidents.mutes if mute.until > self._clock()]
+
+    def _keep_house(self) -> None:
+        behind = any(stream.feed.behind for stream in self.streams.values())
+        if self._tick_due() or behind or self._was_behind:
+            for stream in self.streams.values():
+                stream.tick(self._read_at)
+        self._was_behind = behind
+        if self._outlook_due():
+            self._publish_outlooks()
+        if self._prune_due() or self.items - self._items_at_prune > _ITEMS_PER_PRUNE:
+            retention.prune(self._database, self._read_at, self._config.retention)
+            self._items_at_prune = self.items
+
+    def _publish_outlooks(self) -> None:
+        for stream in self.streams.values():
+            activity.put_outlook(self._database, stream.name, stream.judge.outlook())
+
+    def _save(self) -> None:
+        for stream in self.streams.values():
+            stream.feed.save()
+            stream.judge.save()
+        if self._parts.has_classifier:
+            self._parts.classifier.save()
+        changed, raised = self._incidents.save()
+        if changed:
+            alerts.put_incidents(self._database, changed, self._clock())
+            alerts.add_alerts(self._database, raised)

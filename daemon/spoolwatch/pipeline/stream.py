@@ -1,0 +1,89 @@
+"""The judging half of a stream: observations in; verdicts counted and kept, and findings handed on to incidents."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from spoolwatch.engine.incidents import Incidents
+from spoolwatch.events import Finding, Floats, Judge, Messages, Observations, Records, Rejections, Verdicts
+from spoolwatch.pipeline.feed import Feed
+from spoolwatch.store import activity
+from spoolwatch.store.database import Database
+
+Listener = Callable[[Observations, Verdicts, dict[int, str]], None]
+"""Hears each batch, its verdicts, and the ids of the spam and anomaly incidents that its items opened, by item."""
+
+# An item's time is a little before the moment that it can be read, so the clock is kept behind by this much.
+SETTLING = 5.0
+
+
+def _trace(times: Floats, scores: Floats) -> list[activity.TracePoint]:
+    steps = np.floor(times / activity.TRACE_STEP)
+    firsts = np.flatnonzero(np.diff(steps, prepend=np.nan))
+    columns = (
+        steps[firsts] * activity.TRACE_STEP,
+        np.diff(firsts, append=len(steps)),
+        np.add.reduceat(scores, firsts),
+        np.maximum.reduceat(scores, firsts),
+    )
+    return list(map(activity.TracePoint, *(column.tolist() for column in columns)))
+
+
+class Stream:
+    def __init__(self, database: Database, feed: Feed, judge: Judge[Any], incidents: Incidents) -> None:
+        self.name, self.feed, self.judge = feed.name, feed, judge
+        self._database, self._incidents = database, incidents
+
+    def take(self, batch: Observations, history: bool, listener: Listener | None) -> None:
+        verdicts = Verdicts() if isinstance(batch, Rejections) else self.judge.judge(batch)
+        opened: dict[int, str] = {}
+        for finding in verdicts.findings:
+            # History opens nothing, but an import in the midst of live mail may carry the end of an incident.
+            if finding.ends or not history:
+                incident = self._incidents.report(self.name, finding)
+                if incident and finding.kind in ("spam", "anomaly"):
+                    opened.setdefault(finding.item, incident)
+        self._keep(batch, verdicts)
+        if listener:
+            listener(batch, verdicts, opened)
+
+    def tick(self, now: float) -> None:
+        """Lets time pass, unless input that is waiting or cannot be read might still fill it."""
+        if not (self.feed.behind or self.feed.tally.problem):
+            for finding in self.judge.tick(now - SETTLING):
+                self._incidents.report(self.name, finding)
+        if not self.feed.behind:
+            self._incidents.expire(self.name, now - SETTLING)
+
+    def check_sight(self, now: float) -> None:
+        problem, blind = self.feed.tally.problem, self._incidents.is_open(self.name, "blind")
+        if problem:
+            summary = f"Source {self.name} is blind: {problem}"
+            finding = Finding(now, "blind", None, summary, "critical", {"path": self.feed.tally.path}, count=not blind)
+            if not blind or self.feed.tally.checked == now:
+                self._incidents.report(self.name, finding)
+        elif blind and not self.feed.behind:
+            self._incidents.report(
+                self.name, Finding(now, "blind", None, evidence={"ended": "it is read again"}, ends=True)
+            )
+
+    def _keep(self, batch: Observations, verdicts: Verdicts) -> None:
+        scores, times = verdicts.anomaly_score, verdicts.times
+        if scores is None or not len(scores):
+            return
+        if isinstance(batch, Messages):
+            assert verdicts.spam_score is not None and verdicts.spam is not None and verdicts.flagged is not None
+            delivered = np.array([message.delivery for message in batch.messages])
+            rows = zip(
+                batch.messages, verdicts.spam_score.tolist(), verdicts.spam.tolist(), scores.tolist(), strict=True
+            )
+            kept = (row for row in rows if row[0].delivery and row[0].unread != "old")
+            activity.add_message_verdicts(self._database, self.name, kept)
+            self.feed.tally.flagged += int(((verdicts.flagged | verdicts.spam) & delivered).sum())
+            times, scores = np.array([message.time for message in batch.messages])[delivered], scores[delivered]
+        elif verdicts.flagged is not None:
+            self.feed.tally.flagged += int(np.count_nonzero(verdicts.flagged))
+        times = batch.times if isinstance(batch, Records) else times
+        if times is not None and len(times):
+            activity.add_trace(self._database, self.name, _trace(times, scores))

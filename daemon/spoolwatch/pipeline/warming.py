@@ -1,0 +1,43 @@
+"""Runs a sample of each type of input through scratch state, so that no kernel compiles once the service is ready."""
+
+from spoolwatch.config import AnySource, Config
+from spoolwatch.config.postfix import PostfixSettings
+from spoolwatch.config.records import RecordSettings
+from spoolwatch.events import Lesson, Lines, Mail, Rejections
+from spoolwatch.pipeline.parts import Parts
+from spoolwatch.store.database import open_scratch
+
+_NOON = 1_767_268_800.0
+_LOG = b"""\
+2026-01-01T12:00:00+00:00 mx postfix/smtpd[1]: 4A5B6C7D: client=a[192.0.2.1], sasl_method=PLAIN, sasl_username=a
+2026-01-01T12:00:00+00:00 mx postfix/qmgr[2]: 4A5B6C7D: from=<a@example.org>, size=9, nrcpt=1 (queue active)
+2026-01-01T12:00:01+00:00 mx postfix/local[3]: 4A5B6C7D: to=<b@example.org>, relay=local, dsn=2.0.0, status=sent (ok)
+"""
+_ROW = b'{"load": 1.5, "state": "up", "label": "fine"}\n'
+
+
+def _samples(settings: AnySource) -> list[tuple[AnySource, list[Mail] | list[Lines]]]:
+    if isinstance(settings, PostfixSettings):
+        return [(settings, [Lines(_LOG, "sample", "sample", 1, _NOON)])]
+    if isinstance(settings, RecordSettings):
+        forms = {"rows": _ROW, "series": _ROW.replace(b"{", b'{"time": "2026-01-01T12:00:00Z", ')}
+        return [
+            (RecordSettings(name=name, path=settings.path), [Lines(row, name, name, 1, _NOON)])
+            for name, row in forms.items()
+        ]
+    lessons = [Lesson("spam", "operator"), Lesson("ham", "operator"), None]
+    mail = [Mail(b"Subject: %d\n\nwords" % i, _NOON + i, "sample", "a", lesson=each) for i, each in enumerate(lessons)]
+    return [(settings, mail)]
+
+
+def compile_kernels(config: Config) -> None:
+    with open_scratch() as database, database.transaction():
+        parts = Parts(database, config)
+        for one_of_a_type in {type(settings): settings for settings in config.sources}.values():
+            for settings, items in _samples(one_of_a_type):
+                judge = parts.judge(settings)
+                for batch in parts.extractor(settings).extract(items):
+                    if not isinstance(batch, Rejections):
+                        judge.judge(batch)
+                judge.tick(_NOON + 3600)
+                judge.outlook()

@@ -1,0 +1,105 @@
+"""What each source has done: tallies, outlooks, recent verdicts on mail, rejections, and the trace of scores."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from spoolwatch.events import Message, Outlook, Rejection, Tally
+from spoolwatch.store.database import Database
+
+TRACE_STEP = 300
+
+
+class TracePoint(NamedTuple):
+    """The anomaly scores of `TRACE_STEP` seconds."""
+
+    start: float
+    scores: int
+    total: float
+    highest: float
+
+
+class MessageVerdict(msgspec.Struct):
+    source: str
+    time: float
+    place: str
+    mailbox: str | None
+    sender: str
+    subject: str
+    message_id: str
+    spam_score: float | None
+    spam: bool
+    anomaly_score: float | None
+
+
+def tally_of(database: Database, source: str) -> Tally:
+    row = database.execute("SELECT tally FROM tallies WHERE source = ?", (source,)).fetchone()
+    return msgspec.json.decode(row[0], type=Tally) if row else Tally()
+
+
+def put_tally(database: Database, source: str, tally: Tally) -> None:
+    database.execute("INSERT OR REPLACE INTO tallies VALUES (?, ?)", (source, msgspec.json.encode(tally)))
+
+
+def outlook_of(database: Database, source: str) -> Outlook:
+    row = database.execute("SELECT outlook FROM outlooks WHERE source = ?", (source,)).fetchone()
+    return msgspec.msgpack.decode(row[0], type=Outlook) if row else Outlook()
+
+
+def put_outlook(database: Database, source: str, outlook: Outlook) -> None:
+    database.execute(
+        "INSERT INTO outlooks VALUES (?1, ?2) ON CONFLICT DO UPDATE SET outlook = ?2 WHERE outlook != ?2",
+        (source, msgspec.msgpack.encode(outlook)),
+    )
+
+
+def add_message_verdicts(
+    database: Database, source: str, verdicts: Iterable[tuple[Message, float, bool, float]]
+) -> None:
+    """Each is a message with its spam score, the decision and its anomaly score."""
+    rows = (
+        (source, each.time, os.fsencode(each.place), each.mailbox, each.sender, each.subject, each.message_id, *scores)
+        for each, *scores in verdicts
+    )
+    database.connection.executemany(f"INSERT INTO messages VALUES ({', '.join('?' * 10)})", rows)
+
+
+def find_message_verdicts(database: Database, text: str, only_spam: bool, most: int) -> list[MessageVerdict]:
+    """The latest whose path, mailbox, sender, subject or Message-ID has the text, oldest first."""
+    rows = database.execute(
+        """SELECT * FROM messages WHERE spam >= ? AND instr(lower(
+            place || ' ' || coalesce(mailbox, '') || ' ' || sender || ' ' || subject || ' <' || message_id || '>'
+        ), lower(?)) ORDER BY rowid DESC LIMIT ?""",
+        (only_spam, text, most or -1),
+    )
+    return [
+        MessageVerdict(
+            source, time, place.decode(errors="replace"), mailbox, sender, subject, id_, score, bool(spam), odd
+        )
+        for source, time, place, mailbox, sender, subject, id_, score, spam, odd in rows
+    ][::-1]
+
+
+def add_rejections(database: Database, source: str, now: float, rejections: Iterable[Rejection]) -> None:
+    rows = ((source, now, each.place, each.reason) for each in rejections)
+    database.connection.executemany("INSERT INTO rejections VALUES (?, ?, ?, ?)", rows)
+
+
+def latest_rejections(database: Database, most: int) -> list[tuple[str, float, str, str]]:
+    """Source, time, place and reason, oldest first."""
+    return database.execute("SELECT * FROM rejections ORDER BY rowid DESC LIMIT ?", (most,)).fetchall()[::-1]
+
+
+def add_trace(database: Database, source: str, points: Iterable[TracePoint]) -> None:
+    database.connection.executemany(
+        """INSERT INTO trace VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+        count = count + excluded.count, total = total + excluded.total, highest = max(highest, excluded.highest)""",
+        ((source, *point) for point in points),
+    )
+
+
+def trace_of(database: Database, source: str, since: float = -1e18, until: float = 1e18) -> list[TracePoint]:
+    query = "SELECT start, count, total, highest FROM trace WHERE source = ? AND start BETWEEN ? AND ? ORDER BY start"
+    return [TracePoint(*row) for row in database.execute(query, (source, since - TRACE_STEP, until))]

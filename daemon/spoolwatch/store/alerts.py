@@ -1,0 +1,133 @@
+"""Incidents, their alerts and the operator's answers, as rows."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from spoolwatch.events import SEVERITIES, Alert, Answer, Incident, SpoolwatchError
+from spoolwatch.store.database import Database
+
+State = Literal["open", "closed", "acked", "unacked", "muted"]
+
+_COLUMNS = "id, source, kind, key, severity, summary, evidence, opened, last, count, closed, muted, acked"
+_STATES = {
+    "open": "closed IS NULL",
+    "closed": "closed IS NOT NULL",
+    "acked": "acked IS NOT NULL",
+    "unacked": "acked IS NULL",
+    "muted": "muted",
+}
+
+
+class Filter(msgspec.Struct, frozen=True):
+    """An incident passes when it matches every part that is given, and one value of each."""
+
+    since: float | None = None
+    until: float | None = None
+    kinds: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    severities: Sequence[str] = ()
+    state: State | None = None
+
+    def sql(self) -> tuple[str, list[Any]]:
+        clauses: list[str] = [_STATES[self.state] if self.state else "1"]
+        values: list[Any] = []
+        lists = {
+            "kind": self.kinds,
+            "key COLLATE NOCASE": self.keys,
+            "source": self.sources,
+            "severity": self.severities,
+        }
+        for column, allowed in lists.items():
+            if allowed:
+                clauses.append(f"{column} IN ({', '.join('?' * len(allowed))})")
+                values += allowed
+        for clause, bound in (("(closed IS NULL OR closed >= ?)", self.since), ("opened <= ?", self.until)):
+            if bound is not None:
+                clauses.append(clause)
+                values.append(bound)
+        return " AND ".join(clauses), values
+
+
+def _incident(row: sqlite3.Row) -> Incident:
+    fields = dict(zip(_COLUMNS.split(", "), row, strict=True))
+    fields.update(evidence=msgspec.json.decode(fields["evidence"]), muted=bool(fields["muted"]))
+    return Incident(**fields)
+
+
+def put_incidents(database: Database, incidents: Iterable[Incident], now: float) -> None:
+    database.connection.executemany(
+        f"""INSERT INTO incidents ({_COLUMNS}, stored) VALUES ({", ".join("?" * 14)}) ON CONFLICT (id) DO UPDATE SET
+        (severity, summary, evidence, last, count, closed, muted, stored) = (excluded.severity, excluded.summary,
+        excluded.evidence, excluded.last, excluded.count, excluded.closed, excluded.muted, excluded.stored),
+        acked = CASE WHEN severity = excluded.severity THEN acked END""",
+        (
+            (*msgspec.structs.astuple(msgspec.structs.replace(each, evidence=msgspec.json.encode(each.evidence))), now)
+            for each in incidents
+        ),
+    )
+
+
+def add_alerts(database: Database, alerts: Iterable[Alert]) -> None:
+    rows = ((alert.id, msgspec.json.encode(alert) + b"\n") for alert in alerts)
+    database.connection.executemany("INSERT INTO alerts (incident, line) VALUES (?, ?)", rows)
+
+
+def latest_incidents(database: Database, wanted: Filter, most: int) -> list[Incident]:
+    """The last `most` to open, or all when it is 0, oldest first."""
+    where, values = wanted.sql()
+    query = f"SELECT {_COLUMNS} FROM incidents WHERE {where} ORDER BY opened DESC, rowid DESC LIMIT ?"
+    return [_incident(row) for row in database.execute(query, [*values, most or -1])][::-1]
+
+
+def find_incident(database: Database, prefix: str) -> Incident:
+    query = f"SELECT {_COLUMNS} FROM incidents WHERE id >= ?1 AND id < ?1 || 'z' LIMIT 2"
+    found = database.execute(query, (prefix.lower(),)).fetchall()
+    if len(found) != 1:
+        problem = "more than one incident's id starts with" if found else "no incident has the id"
+        raise SpoolwatchError(f"{problem} {prefix!r}: `spoolwatch alerts` lists them")
+    return _incident(found[0])
+
+
+def lines_of(database: Database, incidents: Iterable[Incident]) -> list[bytes]:
+    """Their alerts, as JSON lines in the order of the alert log."""
+    query = "SELECT line FROM alerts WHERE incident IN (SELECT value FROM json_each(?)) ORDER BY position"
+    return [line for (line,) in database.execute(query, (msgspec.json.encode([i.id for i in incidents]).decode(),))]
+
+
+def lines_after(database: Database, position: int, wanted: Filter | None = None) -> Iterator[tuple[int, bytes]]:
+    """Each later alert's position and JSON line."""
+    where, values = (wanted or Filter()).sql()
+    query = f"""SELECT position, line FROM alerts CROSS JOIN incidents ON id = incident
+        WHERE position > ? AND {where} ORDER BY position"""
+    return database.execute(query, [position, *values])
+
+
+def last_position(database: Database) -> int:
+    return int(database.execute("SELECT coalesce(max(position), 0) FROM alerts").fetchone()[0])
+
+
+def add_answer(database: Database, answer: Answer) -> None:
+    database.execute("INSERT INTO answers (time, answer) VALUES (?, ?)", (answer.time, msgspec.json.encode(answer)))
+    if answer.action != "mute":
+        database.execute("UPDATE incidents SET acked = ? WHERE id = ?", (answer.time, answer.incident))
+
+
+def answers_after(database: Database, position: int) -> list[tuple[int, Answer]]:
+    rows = database.execute("SELECT position, answer FROM answers WHERE position > ? ORDER BY position", (position,))
+    return [(position, msgspec.json.decode(answer, type=Answer)) for position, answer in rows]
+
+
+def mutes(database: Database, now: float) -> list[Answer]:
+    """Those in force. A later mute of the same things replaces an earlier one."""
+    answers = (answer for _, answer in answers_after(database, 0) if answer.action == "mute")
+    latest = {(answer.source, answer.kind, answer.key): answer for answer in answers}
+    return [answer for answer in latest.values() if answer.until > now]
+
+
+def open_by_severity(database: Database) -> dict[str, int]:
+    query = "SELECT severity, count(*) FROM incidents INDEXED BY incidents_open WHERE closed IS NULL GROUP BY severity"
+    return dict.fromkeys(SEVERITIES, 0) | dict(database.execute(query).fetchall())

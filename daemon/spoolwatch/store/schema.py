@@ -1,0 +1,42 @@
+"""The tables of the state database. Any change to them, or to what a shelf holds, raises `VERSION`."""
+
+from spoolwatch.store import shelf
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"spwt")
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+{shelf.SCHEMA}
+CREATE TABLE marks (name TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE tallies (source TEXT PRIMARY KEY, tally TEXT NOT NULL);
+CREATE TABLE outlooks (source TEXT PRIMARY KEY, outlook BLOB NOT NULL);
+
+CREATE TABLE incidents (
+    id TEXT NOT NULL UNIQUE, source TEXT NOT NULL, kind TEXT NOT NULL, key TEXT, severity TEXT NOT NULL,
+    summary TEXT NOT NULL, evidence TEXT NOT NULL, opened REAL NOT NULL, last REAL NOT NULL, count INTEGER NOT NULL,
+    closed REAL, muted INTEGER NOT NULL, acked REAL, stored REAL NOT NULL
+);
+CREATE INDEX incidents_by_time ON incidents (opened);
+CREATE INDEX incidents_by_key ON incidents (key COLLATE NOCASE, opened);
+CREATE INDEX incidents_by_kind ON incidents (kind, opened);
+CREATE INDEX incidents_by_source ON incidents (source, opened);
+CREATE INDEX incidents_by_severity ON incidents (severity, opened);
+CREATE INDEX incidents_open ON incidents (opened) WHERE closed IS NULL;
+CREATE INDEX incidents_acked ON incidents (opened) WHERE acked IS NOT NULL;
+CREATE INDEX incidents_muted ON incidents (opened) WHERE muted;
+CREATE TABLE alerts (position INTEGER PRIMARY KEY AUTOINCREMENT, incident TEXT NOT NULL, line BLOB NOT NULL);
+CREATE INDEX alerts_by_incident ON alerts (incident);
+CREATE TABLE answers (position INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, answer TEXT NOT NULL);
+
+CREATE TABLE messages (
+    source TEXT NOT NULL, time REAL NOT NULL, place BLOB NOT NULL, mailbox TEXT, sender TEXT NOT NULL,
+    subject TEXT NOT NULL, message_id TEXT NOT NULL, spam_score REAL, spam INTEGER NOT NULL, anomaly_score REAL
+);
+CREATE TABLE rejections (source TEXT NOT NULL, time REAL NOT NULL, place TEXT NOT NULL, reason TEXT NOT NULL);
+CREATE TABLE trace (
+    source TEXT NOT NULL, start REAL NOT NULL, count INTEGER NOT NULL, total REAL NOT NULL, highest REAL NOT NULL,
+    PRIMARY KEY (source, start)
+) WITHOUT ROWID;
+"""
