@@ -1,0 +1,27 @@
+from spoolwatch.events import Alert, Incident, Rejection, Tally
+from spoolwatch.store import activity, alert_log, alerts, retention
+from spoolwatch.store.database import open_scratch
+
+DAY = 86400
+
+
+def test_only_old_closed_and_logged_incidents_go():
+    cases = {"old": (0, 0), "open": (0, None), "recent": (99 * DAY, 0), "unlogged": (0, 0)}
+    with open_scratch() as database:
+        for name, (stored, closed) in cases.items():
+            alerts.put_incidents(database, [Incident(name, "s", "spam", None, "info", "", {}, 0, 0, 1, closed)], stored)
+            alerts.add_alerts(database, [Alert(name, "opened", "", "spam", "s", None, "info", "", {}, 1)])
+        database.set_mark(alert_log.MARK, 3)
+        retention.prune(database, 100 * DAY, 90 * DAY)
+        assert [each.id for each in alerts.latest_incidents(database, alerts.Filter(), 0)] == list(cases)[1:]
+        assert database.execute("SELECT count(*) FROM alerts").fetchone() == (3,)
+
+
+def test_rejections_and_the_trace_are_bounded():
+    with open_scratch() as database:
+        activity.put_tally(database, "s", Tally())
+        activity.add_rejections(database, "s", 0, [Rejection("here", "why")] * (retention.MOST_REJECTIONS + 5))
+        activity.add_trace(database, "s", [activity.TracePoint(300 * step, 1, 1, 1) for step in range(1000)])
+        retention.prune(database, 0, DAY)
+        assert len(activity.latest_rejections(database, -1)) == retention.MOST_REJECTIONS
+        assert [point.start / 300 for point in activity.trace_of(database, "s")] == list(range(712, 1000))
