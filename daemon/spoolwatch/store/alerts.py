@@ -1,12 +1,13 @@
 """Incidents, their alerts and the operator's answers, as rows."""
 
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
 
-from spoolwatch.events import SEVERITIES, Alert, Answer, Incident, SpoolwatchError
+from spoolwatch.events import KINDS, SEVERITIES, Alert, Answer, Incident, SpoolwatchError
 from spoolwatch.store.database import Database
 
 State = Literal["open", "closed", "acked", "unacked", "muted"]
@@ -19,6 +20,8 @@ _STATES = {
     "unacked": "acked IS NULL",
     "muted": "muted",
 }
+_SPAN = "length(CAST(closed - opened AS INTEGER))"
+_LONGEST_SPAN_DIGITS = 12
 
 
 class Filter(msgspec.Struct, frozen=True):
@@ -76,11 +79,50 @@ def add_alerts(database: Database, alerts: Iterable[Alert]) -> None:
     database.connection.executemany("INSERT INTO alerts (incident, line) VALUES (?, ?)", rows)
 
 
-def latest_incidents(database: Database, wanted: Filter, most: int) -> list[Incident]:
-    """The last `most` to open, or all when it is 0, oldest first."""
+def sources_with_incidents(database: Database) -> list[str]:
+    names = [""]
+    while name := database.execute("SELECT min(source) FROM incidents WHERE source > ?", names[-1:]).fetchone()[0]:
+        names.append(name)
+    return names[1:]
+
+
+def _searches(database: Database, wanted: Filter) -> Iterator[tuple[str, list[Any]]]:
+    """Conditions that between them give what the filter does, each within short ranges of one index."""
     where, values = wanted.sql()
-    query = f"SELECT {_COLUMNS} FROM incidents WHERE {where} ORDER BY opened DESC, rowid DESC LIMIT ?"
-    return [_incident(row) for row in database.execute(query, [*values, most or -1])][::-1]
+    one_by_one = f"(SELECT {where}) AND"  # a subquery hides the filter's columns from the choice of an index
+    yield f"{one_by_one} closed IS NULL AND {_SPAN} IS NULL", values
+    if wanted.state == "open":
+        return
+    where, every_value = msgspec.structs.replace(
+        wanted,
+        kinds=wanted.kinds or KINDS,
+        severities=wanted.severities or SEVERITIES,
+        sources=wanted.sources or sources_with_incidents(database),
+    ).sql()
+    since = -math.inf if wanted.since is None else wanted.since
+    yield f"{where} AND +closed IS NOT NULL AND opened >= ?", [*every_value, since]
+    if wanted.since is not None:
+        for digits in range(1, _LONGEST_SPAN_DIGITS + 1):
+            spanning = f"{one_by_one} {_SPAN} = ? AND opened >= ? AND opened < ?"
+            yield spanning, [*values, digits, since - 10**digits, since]
+
+
+def latest_ids(database: Database, wanted: Filter, most: int) -> list[str]:
+    """The last `most` to open, or all when it is 0, oldest first."""
+    found = []
+    for where, values in _searches(database, wanted):
+        query = f"SELECT opened, rowid, id FROM incidents WHERE {where} ORDER BY opened DESC, rowid DESC LIMIT ?"
+        found += database.execute(query, [*values, most or -1])
+    return [id_ for _, _, id_ in sorted(found)[-most:]]
+
+
+def incidents_with(database: Database, ids: Iterable[str]) -> Iterator[Incident]:
+    for id_ in ids:
+        yield from map(_incident, database.execute(f"SELECT {_COLUMNS} FROM incidents WHERE id = ?", (id_,)))
+
+
+def latest_incidents(database: Database, wanted: Filter, most: int) -> list[Incident]:
+    return list(incidents_with(database, latest_ids(database, wanted, most)))
 
 
 def find_incident(database: Database, prefix: str) -> Incident:
@@ -92,10 +134,19 @@ def find_incident(database: Database, prefix: str) -> Incident:
     return _incident(found[0])
 
 
+def lines_with(database: Database, ids: Sequence[str]) -> Iterator[bytes]:
+    """Those incidents' alerts, as JSON lines in the order of the alert log."""
+    query = """SELECT line FROM alerts WHERE position IN
+        (SELECT position FROM alerts WHERE incident IN (SELECT value FROM json_each(?))) ORDER BY position"""
+    return (line for (line,) in database.execute(query, (msgspec.json.encode(ids).decode(),)))
+
+
 def lines_of(database: Database, incidents: Iterable[Incident]) -> list[bytes]:
-    """Their alerts, as JSON lines in the order of the alert log."""
-    query = "SELECT line FROM alerts WHERE incident IN (SELECT value FROM json_each(?)) ORDER BY position"
-    return [line for (line,) in database.execute(query, (msgspec.json.encode([i.id for i in incidents]).decode(),))]
+    return list(lines_with(database, [each.id for each in incidents]))
+
+
+def alert_in(line: bytes) -> Alert:
+    return msgspec.json.decode(line, type=Alert)
 
 
 def lines_after(database: Database, position: int, wanted: Filter | None = None) -> Iterator[tuple[int, bytes]]:
