@@ -1,0 +1,242 @@
+"""One open file of lines, plain or compressed, and the cursor that says how far it has been read.
+
+A file is recognised by its content: checksums of its first bytes and of the bytes before the cursor. Any failure to
+open or decompress it is an `OSError`.
+"""
+
+import bz2
+import codecs
+import errno
+import gzip
+import lzma
+import os
+import re
+import stat
+import zlib
+from typing import IO, cast
+
+import numpy as np
+import zstandard
+from msgspec import Struct
+
+from spoolwatch.events import Lines, Rejection
+
+# Also the size of a turn, so that a turn with no line end in it is the refusal.
+LONGEST_LINE = 1 << 20
+CHECKED = 4096
+
+_DECOMPRESSORS = (
+    (rb"\x1f\x8b", gzip.open),
+    (rb"BZh[1-9](?:1AY&SY|\x17rE8P)", bz2.open),
+    (rb"\xfd7zXZ\0", lzma.open),
+    (rb"\x28\xb5\x2f\xfd", lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)),
+)
+_CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_LONE_RETURN_FIRST = re.compile("[^\r\n]*\r+[^\r\n]")
+
+
+class Stamp(Struct, frozen=True, array_like=True, gc=False):
+    """What `stat` says of a file. While it stays the same, so does the content."""
+
+    inode: tuple[int, int] = (0, 0)
+    size: int = 0
+    written_ns: int = 0
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns)
+
+    @property
+    def written(self) -> float:
+        return self.written_ns / 1e9
+
+
+class Cursor(Struct):
+    """Offsets count decompressed bytes."""
+
+    file_id: str
+    raw_path: bytes
+    stamp: Stamp
+    rotated: bool = False
+    waiting: bool = True
+    """There may be more to read."""
+    ended: bool = False
+    """Read to the end, with no line left unfinished."""
+    passed_over: bool = False
+    """Rotated before the source was first watched, and not wanted as history."""
+    history_end: int = 0
+    lost_at: float | None = None
+    """Since when no file has had this content."""
+    truncated: bool = False
+    """It was lost by its file being emptied."""
+    offset: int = 0
+    line: int = 1
+    head_size: int = 0
+    head_sum: int = 0
+    tail_sum: int = 0
+    codec: str = "utf-8"
+    returns_end_lines: bool = False
+    in_long_line: bool = False
+
+    @property
+    def path(self) -> str:
+        return os.fsdecode(self.raw_path)
+
+    @property
+    def place(self) -> str:
+        return self.raw_path.decode(errors="backslashreplace")
+
+    @property
+    def in_history(self) -> bool:
+        return self.offset < self.history_end
+
+
+class LineFile:
+    def __init__(self, path: str, pipes: bool = False) -> None:
+        """Without `pipes`, opens only a regular file, and not through a link."""
+        guards = 0 if pipes else os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        self._file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | guards))  # noqa: SIM115
+        try:
+            self._regular = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
+            if not (pipes or self._regular):
+                raise OSError(errno.EINVAL, "not a regular file")
+            magic = self._file.peek(16)
+        except OSError:
+            self._file.close()
+            raise
+        self._decompress = next((opener for start, opener in _DECOMPRESSORS if re.match(start, magic)), None)
+        self._stream: IO[bytes] | None = None
+        self._buffer, self._start = b"", 0
+
+    def __enter__(self) -> "LineFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def compressed(self) -> bool:
+        return self._decompress is not None
+
+    def stamp(self) -> Stamp:
+        return Stamp.of(os.fstat(self._file.fileno()))
+
+    def read(self, offset: int, size: int) -> bytes:
+        if self._regular and not self.compressed:
+            return os.pread(self._file.fileno(), size, offset)
+        try:
+            return self._read_forward(offset, size)
+        except (EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+            raise OSError(errno.EIO, f"damaged or incomplete: {error}") from None
+
+    def head_sums(self, sizes: list[int]) -> dict[int, int]:
+        head = memoryview(self.read(0, max(sizes)))
+        return {size: zlib.crc32(head[:size]) for size in sizes}
+
+    def begins_as(self, cursor: Cursor) -> bool:
+        return zlib.crc32(self.read(0, cursor.head_size)) == cursor.head_sum
+
+    def continues(self, cursor: Cursor) -> bool:
+        """Whether this is the file that the cursor has read, perhaps with more."""
+        before = min(cursor.offset, CHECKED)
+        return self.begins_as(cursor) and zlib.crc32(self.read(cursor.offset - before, before)) == cursor.tail_sum
+
+    def mark(self, cursor: Cursor) -> None:
+        """Lets a cursor that has read nothing yet recognise the file."""
+        head = self.read(0, CHECKED)
+        head = head[: head.rfind(b"\n") + 1] or head
+        cursor.head_size, cursor.head_sum = len(head), zlib.crc32(head)
+
+    def take(self, cursor: Cursor, ended: bool) -> list[Lines | Rejection] | None:
+        """Moves the cursor over a turn of whole lines. None when the bytes behind it have changed.
+
+        `ended` says that nothing more will be written, so that the last line needs no line end.
+        """
+        before = min(cursor.offset, CHECKED)
+        room = min(LONGEST_LINE, cursor.history_end - cursor.offset) if cursor.in_history else LONGEST_LINE
+        window = self.read(cursor.offset - before, before + room)
+        if zlib.crc32(window[:before]) != cursor.tail_sum:
+            return None
+        fresh, at_end = window[before:], len(window) < before + room
+        if cursor.offset == 0:
+            _learn_format(cursor, fresh)
+        size, items = _cut(cursor, fresh, ended and at_end, self.stamp().written)
+        if cursor.offset < CHECKED and before + size > cursor.head_size:
+            cursor.head_size = min(before + size, CHECKED)
+            cursor.head_sum = zlib.crc32(window[: cursor.head_size])
+        cursor.tail_sum = zlib.crc32(window[max(0, before + size - CHECKED) : before + size])
+        cursor.offset += size
+        cursor.waiting = not at_end
+        if at_end or not size:
+            cursor.history_end = 0
+        return items
+
+    def _read_forward(self, offset: int, size: int) -> bytes:
+        if self._stream is None or offset < self._start:
+            if self._regular:
+                self._file.seek(0)
+            self._stream = cast(IO[bytes], self._decompress(self._file)) if self._decompress else self._file
+            self._buffer, self._start = b"", 0
+        while True:
+            dropped = min(offset - self._start, len(self._buffer))
+            self._buffer, self._start = self._buffer[dropped:], self._start + dropped
+            missing = offset + size - self._start - len(self._buffer)
+            if missing <= 0 or not (piece := self._stream.read(min(missing, 2 * LONGEST_LINE))):
+                return self._buffer[:size]
+            self._buffer += piece
+
+
+def _learn_format(cursor: Cursor, head: bytes) -> None:
+    cursor.codec = next((codec for mark, codec in _CODECS.items() if head.startswith(mark)), "utf-8")
+    cursor.returns_end_lines = bool(_LONE_RETURN_FIRST.match(head.decode(cursor.codec, "ignore")))
+
+
+def _cut(cursor: Cursor, fresh: bytes, to_end: bool, written: float) -> tuple[int, list[Lines | Rejection]]:
+    """How many of the bytes to pass, and what they hold."""
+    if cursor.in_long_line:
+        end = _line_end(cursor, fresh, first=True)
+        cursor.in_long_line, cursor.waiting = not end, True
+        if not end:
+            return len(fresh) // 2 * 2, []
+        size, items = _cut(cursor, fresh[end:], to_end, written)
+        return end + size, items
+    if cursor.codec == "utf-8" and fresh.startswith(b"\0" * 8):
+        # A writer that kept its position through a truncation leaves a hole.
+        hole = len(fresh) - len(fresh.lstrip(b"\0"))
+        size, items = _cut(cursor, fresh[hole:], to_end, written)
+        return hole + size, items
+    size = len(fresh) if to_end else _line_end(cursor, fresh)
+    if not size and len(fresh) == LONGEST_LINE:
+        cursor.in_long_line = True
+        cursor.line += 1
+        reason = f"the line is longer than the limit of {LONGEST_LINE >> 20} MiB"
+        return len(fresh), [Rejection(f"{cursor.place}:{cursor.line - 1}", reason)]
+    if not (data := _as_utf8(cursor, fresh[:size])):
+        return size, []
+    lines = Lines(data, cursor.place, cursor.file_id, cursor.line, written)
+    cursor.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    return size, [lines]
+
+
+def _line_end(cursor: Cursor, data: bytes, first: bool = False) -> int:
+    """The offset just past the last line end, or the first; 0 if there is none."""
+    ends = "\r\n" if cursor.returns_end_lines else "\n"
+    if cursor.codec == "utf-8":
+        found = [(data.find if first else data.rfind)(ord(end)) + 1 for end in ends]
+    else:
+        units = np.frombuffer(data, "<u2" if cursor.codec.endswith("le") else ">u2", len(data) // 2)
+        found = (2 * np.flatnonzero(np.isin(units, list(map(ord, ends)))) + 2).tolist()
+    return (min if first else max)(filter(None, found), default=0)
+
+
+def _as_utf8(cursor: Cursor, data: bytes) -> bytes:
+    if cursor.codec != "utf-8" or not data.isascii():
+        # Files that were joined have a byte-order mark at each seam.
+        data = data.decode(cursor.codec, "backslashreplace").replace("\ufeff", "").encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")
+        data = data.replace(b"\r", b"\n") if cursor.returns_end_lines else data
+    return data if data.endswith(b"\n") or not data else data + b"\n"

@@ -1,0 +1,264 @@
+"""Tails a file, a folder of files or a glob, and yields whole lines, one file to a turn.
+
+A reading's one item is `Lines`, or a `Rejection` for a line that is too long. Nothing is raised: a file that stays
+absent or cannot be read is the reading's problem, and the other files are still read.
+"""
+
+import os
+from copy import copy
+from pathlib import Path
+
+from msgspec import Struct
+
+from spoolwatch.events import Lines, Reading, Rejection, Shelf
+from spoolwatch.packing import pack, unpack
+from spoolwatch.sources.line_cursors import Cursors
+from spoolwatch.sources.line_file import Cursor, LineFile, Stamp
+from spoolwatch.sources.line_paths import Listing, natural_order, rotation_order
+
+ABSENT_SECONDS = 10.0
+# Postfix makes its log again only when it next has something to say.
+ABSENT_AFTER_ROTATION_SECONDS = 3600.0
+# After this long, the writer of a rotated or deleted file is taken to have finished its last line.
+QUIET_SECONDS = 5.0
+# Files stay open so that one which is deleted or moved away can still be read to its end.
+_MOST_OPEN = 16
+# Looking at a file takes about 10 microseconds, so this keeps an idle source under 1% of a core.
+_FILES_LOOKED_AT_PER_SECOND, _FEW_FILES = 500, 100
+_BYTES_RETRIED_PER_SECOND = 100_000
+
+
+class _SetAside(Struct):
+    problem: str
+    stamp: Stamp | None = None
+    """Tried again once the file differs from this; None for at every look."""
+    not_before: float = 0.0
+
+
+class LineSource:
+    def __init__(self, path: Path, shelf: Shelf, finished: bool = False, rotated_history: bool = False) -> None:
+        self._given, self._shelf, self._finished = os.fspath(path), shelf, finished
+        self._listing = Listing(path)
+        self._cursors = Cursors(shelf, self._listing, rotated_history)
+        self._open: dict[str, LineFile] = {}
+        self._queue: list[str] = []
+        """The ids of the files to read, the next one last."""
+        self._set_aside: dict[str, _SetAside] = {}
+        self._problem = self._note = ""
+        self._absent_since = self._saved_absent_since = unpack(shelf.get(b"absent") or pack(None), float | None)
+        self._looked_at: float | None = None
+        self._undo: tuple[Cursor, float] | None = None
+
+    def roots(self) -> list[Path]:
+        return [Path(self._listing.root)]
+
+    def notice(self, path: str | None) -> None:
+        if not self._finished and (path is None or self._listing.concerns(path)):
+            self._looked_at = None
+
+    def read(self, now: float) -> Reading:
+        self._undo = None
+        if not self._queue:
+            self._look(now)
+        items: list[Lines | Rejection] = []
+        history = False
+        if self._queue:
+            cursor = self._cursors.by_id[self._queue[-1]]
+            history, self._undo = cursor.in_history, (copy(cursor), now)
+            items = self._turn(cursor, now)
+        more = bool(self._queue) or self._looked_at is None
+        return Reading(items, history, more, self._problems(), self._note)
+
+    def put_back(self, reason: str) -> None:
+        """Rewinds the last reading, and sets its file aside until that changes."""
+        assert self._undo
+        before, now = self._undo
+        after = self._cursors.by_id.get(before.file_id)
+        if after is None:
+            return  # the file has gone, and no setting can bring it back
+        pause = (after.offset - before.offset) // _BYTES_RETRIED_PER_SECOND
+        before.waiting = True
+        self._cursors.put(before)
+        self._put_aside(before, _SetAside(reason, before.stamp, now + pause))
+
+    def save(self) -> None:
+        if self._finished:
+            return
+        self._cursors.save()
+        if self._absent_since != self._saved_absent_since:
+            self._shelf.put(b"absent", pack(self._absent_since))
+            self._saved_absent_since = self._absent_since
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def _look(self, now: float) -> None:
+        """Lists the files, and queues those that may have more."""
+        if self._looked_at is not None:
+            files = len(self._cursors.by_id)
+            resting = files > _FEW_FILES and 0 <= now - self._looked_at < files / _FILES_LOOKED_AT_PER_SECOND
+            if resting or self._finished:
+                return
+        self._looked_at, self._problem, self._note = now, "", ""
+        try:
+            if self._finished:
+                self._list_finished()
+            else:
+                self._list_live(now)
+        except OSError as error:
+            self._problem = _cannot_read(self._given, error)
+
+    def _list_finished(self) -> None:
+        paths = [self._given]
+        if os.path.isdir(self._given) or self._listing.is_glob:
+            files = [file for file in self._listing.files() if not file.sibling]
+            files.sort(
+                key=lambda file: (
+                    not file.rotated,
+                    file.rotated and rotation_order(file.path),
+                    natural_order(file.path),
+                )
+            )
+            paths = [file.path for file in files]
+            if not paths:
+                raise OSError(self._listing.why_empty() or "it holds no files")
+        for path in reversed(paths):
+            self._queue.append(file_id := f"{path!a} {os.urandom(4).hex()}")
+            self._cursors.put(Cursor(file_id, os.fsencode(path), Stamp()))
+
+    def _list_live(self, now: float) -> None:
+        files = self._listing.files()
+        self._cursors.match(files, now)
+        self._weigh_absence(now, "" if any(not file.sibling for file in files) else self._listing.why_empty())
+        due = [cursor for cursor in self._cursors.by_id.values() if self._is_due(cursor, now)]
+        self._queue = [cursor.file_id for cursor in sorted(due, key=_reading_order, reverse=True)]
+        self._queue[:0] = (cursor.file_id for cursor in self._cursors.expired(now) if cursor.file_id not in self._open)
+
+    def _weigh_absence(self, now: float, why: str) -> None:
+        if not why:
+            self._absent_since = None
+            return
+        self._absent_since = now if self._absent_since is None else min(self._absent_since, now)
+        rotated = any(c.rotated and c.lost_at is None and c.offset for c in self._cursors.by_id.values())
+        if now - self._absent_since >= (ABSENT_AFTER_ROTATION_SECONDS if rotated else ABSENT_SECONDS):
+            self._problem = f"cannot read {self._given}: {why}"
+        else:
+            self._note = f"waiting for {self._given}: {why}"
+
+    def _is_due(self, cursor: Cursor, now: float) -> bool:
+        if aside := self._set_aside.get(cursor.file_id):
+            if cursor.lost_at is None and (aside.stamp == cursor.stamp or now < aside.not_before):
+                return False
+            del self._set_aside[cursor.file_id]
+        if cursor.lost_at is not None:
+            return cursor.file_id in self._open
+        unended = cursor.rotated and cursor.offset < cursor.stamp.size and not cursor.ended
+        return not cursor.passed_over and (cursor.waiting or (unended and _is_quiet(cursor.stamp, now)))
+
+    def _turn(self, cursor: Cursor, now: float) -> list[Lines | Rejection]:
+        """Reads from the file at the head of the queue, and takes it off when it has no more."""
+        if cursor.lost_at is not None and cursor.file_id not in self._open:
+            self._queue.pop()
+            self._cursors.forget(cursor)
+            return [Lines(b"", cursor.place, cursor.file_id, cursor.line, cursor.stamp.written, last=True)]
+        was_history = cursor.in_history
+        try:
+            items = self._take(cursor, now)
+        except OSError as error:
+            # Damage stays until the file changes, whereas a change of permissions leaves no trace in a stamp.
+            damaged = cursor.stamp if cursor.file_id in self._open else None
+            self._put_aside(cursor, _SetAside(_cannot_read(cursor.place, error), damaged))
+            return []
+        if items is None:
+            self._queue.clear()
+            self._close(cursor)
+            self._looked_at = None
+            return []
+        if was_history and not cursor.in_history and cursor.waiting:
+            self._queue.pop()
+            self._looked_at = None  # the rest of this file comes after the other files' history
+        elif not cursor.waiting:
+            self._queue.pop()
+            if cursor.ended:
+                self._close(cursor)
+        return self._with_end(cursor, items) if self._finished and not cursor.waiting else items
+
+    def _take(self, cursor: Cursor, now: float) -> list[Lines | Rejection] | None:
+        if (file := self._opened(cursor)) is None:
+            return None
+        abandoned = cursor.rotated or cursor.lost_at is not None
+        ended = self._finished or file.compressed or (abandoned and _is_quiet(file.stamp(), now))
+        before = copy(cursor)
+        if (items := file.take(cursor, ended)) is None:
+            cursor.stamp = Stamp(cursor.stamp.inode)  # so that the next look checks its content
+        cursor.ended = ended and not cursor.waiting
+        if cursor != before:
+            self._cursors.put(cursor)
+        return items
+
+    def _opened(self, cursor: Cursor) -> LineFile | None:
+        """None when another file has taken the path."""
+        file = self._open.get(cursor.file_id)
+        if file and (self._finished or file.stamp().inode == cursor.stamp.inode):
+            if cursor.lost_at is not None and not file.continues(cursor):
+                return None
+            return file
+        self._close(cursor)
+        try:
+            file = LineFile(cursor.path, pipes=self._finished)
+        except FileNotFoundError:
+            if self._finished:
+                raise
+            return None
+        if not self._finished and file.stamp().inode != cursor.stamp.inode:
+            file.close()
+            return None
+        if len(self._open) >= _MOST_OPEN:
+            oldest = next((key for key in self._open if key not in self._queue), next(iter(self._open)))
+            self._open.pop(oldest).close()
+        self._open[cursor.file_id] = file
+        return file
+
+    def _close(self, cursor: Cursor) -> None:
+        if file := self._open.pop(cursor.file_id, None):
+            file.close()
+
+    def _with_end(self, cursor: Cursor, items: list[Lines | Rejection]) -> list[Lines | Rejection]:
+        lines = items[0] if items else Lines(b"", cursor.place, cursor.file_id, cursor.line, 0.0)
+        assert isinstance(lines, Lines)  # a refusal fills its turn, so it is never the last
+        lines.last = True
+        return [lines]
+
+    def _put_aside(self, cursor: Cursor, aside: _SetAside) -> None:
+        self._set_aside[cursor.file_id] = aside
+        self._close(cursor)
+        if self._queue[-1:] == [cursor.file_id]:
+            self._queue.pop()
+
+    def _problems(self) -> str:
+        first = self._problem or next((aside.problem for aside in self._set_aside.values()), "")
+        others = len(self._set_aside) - (not self._problem)
+        return f"{first} (and {others} more)" if first and others else first
+
+
+def _reading_order(cursor: Cursor) -> tuple[object, ...]:
+    """History, then what was rotated, then the rest; the oldest first."""
+    gone = cursor.lost_at is not None
+    turn = rotation_order(cursor.path) if cursor.rotated else (0, [])
+    return (
+        not cursor.in_history,
+        not gone,
+        not cursor.rotated,
+        turn,
+        cursor.stamp.written_ns,
+        natural_order(cursor.path),
+    )
+
+
+def _is_quiet(stamp: Stamp, now: float) -> bool:
+    return now - stamp.written >= QUIET_SECONDS
+
+
+def _cannot_read(place: str, error: OSError) -> str:
+    return f"cannot read {place}: {error.strerror or error}"
