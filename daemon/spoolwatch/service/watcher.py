@@ -22,7 +22,7 @@ from watchdog.observers.inotify_c import CallbackId, InotifyEvent, InotifyFD, Ma
 from watchdog.observers.inotify_c import InotifyConstants as In
 
 # Opens and reads are left out, or the service would wake itself.
-_CHANGES = In.IN_CREATE | In.IN_MOVE | In.IN_DELETE | In.IN_MODIFY | In.IN_ATTRIB | In.IN_ONLYDIR
+_CHANGES = In.IN_CREATE | In.IN_MOVE | In.IN_DELETE | In.IN_MODIFY | In.IN_ATTRIB | In.IN_CLOSE_WRITE | In.IN_ONLYDIR
 # Dovecot rewrites these at every step that a client takes.
 _NOISE = (b"dovecot.index", b"dovecot.list.index", b"dovecot-uidlist", b"maildirsize")
 MOST_HINTS = 20_000

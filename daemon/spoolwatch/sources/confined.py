@@ -10,13 +10,16 @@ import grp
 import os
 import pwd
 import stat
+import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-ABSENT = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.ESTALE, errno.ENAMETOOLONG})
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+ABSENT = frozenset({errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENXIO, errno.ESPIPE, errno.ESTALE})
+_FOLDER = os.O_PATH | os.O_DIRECTORY
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _MOST_OPEN = 128
+_NAMES = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
 
 
 def text(path: bytes) -> str:
@@ -47,13 +50,21 @@ def open_quietly(path: bytes | Path, flags: int, folder: int | None = None) -> i
 
 
 class Confined:
-    """Paths are bytes, relative to the folder. Folders stay open until `release`."""
+    """Paths are bytes, relative to the folder. The folders on the way stay open until `release`."""
 
     def __init__(self, path: Path) -> None:
         self.path = os.fsencode(path.absolute())
+        self._prefix = self.path.rstrip(b"/") + b"/"
         self._open: dict[bytes, int] = {}
 
-    def folder(self, path: bytes) -> int:
+    def absolute(self, path: bytes) -> bytes:
+        return self._prefix + path if path else self.path
+
+    def relative(self, path: bytes) -> bytes | None:
+        """None for a path that lies elsewhere."""
+        return path[len(self._prefix) :] if (path + b"/").startswith(self._prefix) else None
+
+    def _folder(self, path: bytes) -> int:
         """A descriptor that is valid until the next call."""
         if (descriptor := self._open.get(path)) is not None:
             return descriptor
@@ -61,47 +72,82 @@ class Confined:
             self.release()
         if path:
             parent, _, name = path.rpartition(b"/")
-            descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=self.folder(parent))
+            descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=self._folder(parent))
         else:
             descriptor = os.open(self.path, _FOLDER)
         self._open[path] = descriptor
         return descriptor
 
-    def entries(self, path: bytes) -> tuple[list[bytes], list[bytes]]:
-        """The names of the folders and of the regular files in a folder."""
-        folders, files = [], []
-        with os.scandir(self.folder(path)) as listing:
-            for entry in listing:
-                if entry.is_file(follow_symlinks=False):
-                    files.append(entry.name.encode(errors="surrogateescape"))
-                elif entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.name.encode(errors="surrogateescape"))
-        return folders, files
-
-    def status(self, path: bytes) -> os.stat_result | None:
-        """None when it is absent. Only for noticing change: links on the way are followed."""
-        try:
-            return os.stat(path or b".", dir_fd=self.folder(b""), follow_symlinks=False)
-        except OSError as error:
-            if error.errno in ABSENT:
-                return None
-            raise
-
-    def open(self, folder: bytes, name: bytes) -> tuple[int, os.stat_result]:
-        """A regular file's descriptor, for the caller to close."""
-        descriptor = open_quietly(name, _FILE, self.folder(folder))
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            os.close(descriptor)
-            raise FileNotFoundError(errno.ENOENT, "Not a regular file")
-        return descriptor, status
-
-    def absolute(self, path: bytes) -> bytes:
-        return self.path.rstrip(b"/") + b"/" + path if path else self.path
-
     def release(self) -> None:
         while self._open:
             os.close(self._open.popitem()[1])
+
+    @contextlib.contextmanager
+    def _listing(self, path: bytes) -> Iterator[int]:
+        descriptor = os.open(b".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._folder(path))
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def entries(self, path: bytes) -> tuple[list[bytes], list[bytes]]:
+        """The names of the folders and of the regular files in a folder."""
+        folders, files = [], []
+        with self._listing(path) as descriptor, os.scandir(descriptor) as listing:
+            for entry in listing:
+                if entry.is_file(follow_symlinks=False):
+                    files.append(entry.name.encode(*_NAMES))
+                elif entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.name.encode(*_NAMES))
+        return folders, files
+
+    def is_folder(self, path: bytes) -> bool:
+        with contextlib.suppress(OSError):
+            return self._folder(path) >= 0
+        return False
+
+    def statuses(self, folder: bytes, names: list[bytes]) -> list[os.stat_result | OSError]:
+        found: list[os.stat_result | OSError] = []
+        for name in names:
+            try:
+                found.append(os.lstat(name, dir_fd=self._folder(folder)))
+            except OSError as error:
+                found.append(error)
+        return found
+
+    def stamp(self, *paths: bytes, surely: bool = True) -> int | None:
+        """Differs after any change to the paths; None if that is not sure. Reads nothing, so links may lie on the way."""
+        stamps = 0
+        for path in paths:
+            try:
+                status = os.lstat(self._prefix + path)
+            except FileNotFoundError:
+                continue
+            except OSError:
+                return None
+            if surely and not settled(status):
+                return None
+            stamps ^= stamp(status)
+        return stamps
+
+    @contextlib.contextmanager
+    def open(self, folder: bytes, name: bytes) -> Iterator[tuple[int, os.stat_result]]:
+        descriptor = open_quietly(name, _FILE, self._folder(folder))
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise FileNotFoundError(errno.ENOENT, "Not a regular file")
+            yield descriptor, status
+        finally:
+            os.close(descriptor)
+
+    def read(self, folder: bytes, name: bytes, most: int) -> bytes:
+        """The start of a file that was seen to be regular. A pipe or folder put in its place refuses `pread`."""
+        descriptor = open_quietly(name, _FILE, self._folder(folder))
+        try:
+            return os.pread(descriptor, most, 0)
+        finally:
+            os.close(descriptor)
 
 
 def _account(uid: int, gid: int | None = None) -> str:
@@ -119,8 +165,9 @@ def explain(path: bytes | Path, error: OSError) -> str:
     if not isinstance(error, PermissionError):
         return f"cannot read {shown}: {error.strerror}"
     needs = [(step, os.X_OK, "search (x)") for step in reversed(target.parents)]
-    needs += [(step, os.R_OK, "read (r)") for step in (target, *target.parents)]
-    needs.insert(len(target.parents) + 1, (target if os.path.isdir(target) else target.parent, os.X_OK, "search (x)"))
+    needs.append((target, os.R_OK, "read (r)"))
+    if os.path.isdir(target):
+        needs.append((target, os.X_OK, "search (x)"))
     for step, mode, permission in needs:
         with contextlib.suppress(OSError):
             if not os.access(step, mode, effective_ids=True):

@@ -72,9 +72,9 @@ class Roles:
         ]
         self._roles = {_plain(name): role for role, names in named for name in names}
 
-    def of(self, folder: bytes) -> Role:
+    def of(self, folder: bytes, separators: bytes = b"./") -> Role:
         """A folder takes the role of the outermost special folder that it lies in: Trash/Junk is trash."""
-        levels = re.split(r"[./]", text(folder))
+        levels = re.split(f"[{text(separators)}]", text(folder))
         if any(_plain(level) in ("ham", "notspam", "nospam", "notjunk") for level in levels):
             return "ordinary"
         names = (*levels, text(folder))

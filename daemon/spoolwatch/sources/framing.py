@@ -19,7 +19,7 @@ _CHUNK = 1 << 18
 _LOOK_AHEAD = 2048
 _USUAL_HEADER, _LONGEST_HEADER = 1 << 13, 1 << 18
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=From (?![ \t]*:))")
+_OPENING = re.compile(rb"From (?![ \t]*:)")
 # Not every writer quotes "From " in bodies, so a separator has a date, a dash or one word, and a header follows it.
 _SEPARATOR = re.compile(
     rb"From (?:(?=[^\n]{0,900}\d:\d\d)(?=[^\n]{0,900} \d{4})[^\n]{0,999}|-(?: [^\n]{0,99})?\r?|\S{0,320}[ \r]{0,9})\n"
@@ -54,6 +54,11 @@ class Frame(Struct, gc=False):
         """The pseudo-message in which an IMAP server keeps an emptied folder's data."""
         return self.offset == 0 and b"x-imap" in self.marks and self.envelope.startswith(b"From MAILER")
 
+    def stated_end(self) -> int:
+        """Where `Content-Length` says that the body ends, or 0."""
+        length = self.marks.get(b"content-length", b"").strip()
+        return self.body + int(length) if self.body and length.isdigit() and len(length) < 13 else 0
+
     def time(self, written: float) -> float:
         """When it was delivered, which is no later than the file was written."""
         if not (date := _DATE.search(self.envelope)) or (month := _MONTHS.find(date[1])) < 0:
@@ -76,13 +81,16 @@ def _hour(year: int, month: int, day: int, hour: int, zone: tuple[bytes, ...] | 
     return local + time.localtime(local).tm_gmtoff - east
 
 
-def first_offset(descriptor: int) -> int | None:
-    """Where the first message starts; None if the file does not open like an mbox."""
-    opening = _OPENING.match(os.pread(descriptor, _LOOK_AHEAD, 0))
-    return opening.end() if opening else None
+def next_offset(descriptor: int, offset: int, size: int) -> int | None:
+    """Where a message starts, or has begun to, past any blank lines at `offset`; None if something else is there."""
+    window = os.pread(descriptor, min(_LOOK_AHEAD, max(0, size - offset)), offset)
+    rest = (window if offset else window.removeprefix(b"\xef\xbb\xbf")).lstrip()
+    start = offset + len(window) - len(rest)
+    begun = start + len(rest) == size and (not rest or _BEGUN_SEPARATOR.match(b"\n\n" + rest, 2))
+    return start if begun or (_SEPARATOR if offset else _OPENING).match(rest) else None
 
 
-def is_separator(descriptor: int, offset: int) -> bool:
+def _is_separator(descriptor: int, offset: int) -> bool:
     return bool(_SEPARATOR.match(os.pread(descriptor, _LOOK_AHEAD, offset)))
 
 
@@ -121,15 +129,12 @@ def frame_at(descriptor: int, offset: int, end: int) -> Frame:
 
 def _declared_end(descriptor: int, frame: Frame, size: int) -> int:
     """`Content-Length` carries a message over separators in its body, but only when it leads exactly to an end."""
-    length = frame.marks.get(b"content-length", b"").strip()
-    if frame.body is None or not length.isdigit() or len(length) > 12:
-        return frame.end
-    declared = frame.body + int(length)
+    declared = frame.stated_end()
     if not frame.end < declared <= size:
         return frame.end
     after = os.pread(descriptor, min(4, size - declared), declared)
     end = declared + len(after) - len(after.lstrip(b"\r\n"))
-    return end if end == size or (end > declared and is_separator(descriptor, end)) else frame.end
+    return end if end == size or (end > declared and _is_separator(descriptor, end)) else frame.end
 
 
 def frames(descriptor: int, start: int, size: int, growing: bool = False) -> Iterator[Frame]:

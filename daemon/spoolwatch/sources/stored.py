@@ -3,6 +3,7 @@
 A path that cannot be read raises `UnreadableError`. Inside a folder, links and special files are passed over.
 """
 
+import contextlib
 import os
 import re
 import stat
@@ -45,13 +46,13 @@ def _whole(descriptor: int, status: os.stat_result, place: str) -> Mail:
 def _in_file(descriptor: int, status: os.stat_result, path: bytes) -> Iterator[Mail]:
     place = text(path)
     single = path.lower().endswith(b".eml") or os.path.basename(os.path.dirname(path)) in (b"new", b"cur")
-    if single or (start := framing.first_offset(descriptor)) is None:
+    if single or (start := framing.next_offset(descriptor, 0, status.st_size)) in (None, status.st_size):
         yield _whole(descriptor, status, place)
         return
-    for number, frame in enumerate(framing.frames(descriptor, start, status.st_size), 1):
+    for number, frame in enumerate(framing.frames(descriptor, start or 0, status.st_size), 1):
         if not frame.internal:
             alone = number == 1 and frame.end == status.st_size
-            mail = Mail(b"", frame.time(status.st_mtime), place if alone else f"{place}#{number}")
+            mail = Mail(b"", frame.time(status.st_mtime), place if alone else f"{place} at byte {frame.offset}")
             yield fill(mail, framing.message(descriptor, frame))
 
 
@@ -77,16 +78,10 @@ def _files(root: Confined) -> Iterator[tuple[int, os.stat_result, bytes]]:
 
 
 def _if_mail(root: Confined, folder: bytes, name: bytes, sure: bool) -> Iterator[tuple[int, os.stat_result, bytes]]:
-    try:
-        descriptor, status = root.open(folder, name)
-    except FileNotFoundError:
-        return
-    try:
+    with contextlib.suppress(FileNotFoundError), root.open(folder, name) as (descriptor, status):
         if sure or _is_mail(descriptor):
             os.lseek(descriptor, 0, os.SEEK_SET)
             yield descriptor, status, root.absolute(join(folder, name))
-    finally:
-        os.close(descriptor)
 
 
 def _named(path: Path) -> Iterator[tuple[int, os.stat_result, bytes]]:

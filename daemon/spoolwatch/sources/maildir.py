@@ -1,0 +1,328 @@
+"""The `maildir` source: one Maildir or a tree of them, in the Maildir++ or the fs layout.
+
+A message is known by the part of its file name that flags leave alone, and a copy under another name by its time, size
+and bytes. A file that vanishes before it is read is passed over: if it was moved, it is sighted where it went.
+"""
+
+import os
+import stat
+import struct
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from spoolwatch.config.spools import MaildirSettings
+from spoolwatch.events import Mail, Shelf
+from spoolwatch.sources.confined import ABSENT, Confined, join, text
+from spoolwatch.sources.content import ENCODED, LARGEST_MESSAGE, fill
+from spoolwatch.sources.folders import STORE_NAMES, Folder, mailbox_name
+from spoolwatch.sources.ledger import Ledger, Row, Sighting
+from spoolwatch.sources.spool import DEEPEST, Spool
+
+_PARTS = (b"new", b"cur")
+"""In the order in which messages move, so that a listing misses none."""
+_LIKENESS = struct.Struct(">QQQ")
+_PAGE = 500
+# A file that is written in place, against the rules, is given this long to be finished.
+_UNFINISHED_SECONDS, _UNENDED_SECONDS = 60.0, 0.5
+
+
+class _Directory(Struct, gc=False):
+    account: bytes | None
+    """The mailbox that it lies in, or is."""
+    children: tuple[bytes, ...] = ()
+    stamp: int | None = None
+    parts_stamp: int | None = None
+
+
+def _stated_size(key: bytes) -> int:
+    size = key.partition(b",S=")[2].partition(b",")[0]
+    return int(size) if size.isdigit() else 0
+
+
+def _is_backdated(seen: Sighting) -> bool:
+    """Dovecot names a message when it saves it, and dates an imported one as the client says."""
+    named = seen.key.partition(b".")[0]
+    return b",S=" in seen.key and named.isdigit() and int(named) > seen.time + 3600
+
+
+class MaildirSource(Spool):
+    def __init__(self, settings: MaildirSettings, shelf: Shelf, finished: bool = False) -> None:
+        super().__init__(settings, shelf, finished, Confined(settings.path), Ledger(settings, shelf))
+        self._directories: dict[bytes, _Directory] = {b"": _Directory(None)}
+        self._to_visit: dict[bytes, None] = {}
+        # Mailboxes that vanished while the service was down are compared too.
+        self._to_compare: dict[bytes, set[bytes]] = {account: set() for account in self._ledger.accounts()}
+        self._comparing: Iterator[int] = iter(())
+        self._unfinished: dict[bytes, None] = {}
+        self._culprits: dict[bytes, bytes] = {}
+        self._watched = False
+
+    def roots(self) -> list[Path]:
+        return [self._settings.path]
+
+    def notice(self, path: str | None) -> None:
+        self._watched = True
+        super().notice(path)
+
+    def _tops(self) -> list[bytes]:
+        return [b""]
+
+    def _known(self) -> list[bytes]:
+        return list(self._directories)
+
+    def _caveat(self) -> str:
+        return "" if self._folders or self._problems or self._rescanning else "no Maildir is there yet"
+
+    # Finding folders.
+
+    def _check(self, path: bytes) -> bool:
+        if not (directory := self._directories.get(path)):
+            return False
+        if path in self._problems:
+            if not self._is_readable_again(path):
+                return False
+        elif self._stamps(path) == (directory.stamp, directory.parts_stamp) and directory.stamp is not None:
+            return False
+        self._to_visit[path] = None
+        return True
+
+    def _stamps(self, path: bytes) -> tuple[int | None, int | None]:
+        parts = self._root.stamp(join(path, b"new"), join(path, b"cur")) if path in self._folders else 0
+        return self._root.stamp(path), parts
+
+    def _is_readable_again(self, path: bytes) -> bool:
+        """Tries the one file that was refused, so as not to list a folder of them every second."""
+        directory = self._directories[path]
+        if culprit := self._culprits.get(path):
+            try:
+                self._root.read(*os.path.split(culprit), 1)
+            except OSError as error:
+                if error.errno not in ABSENT:
+                    return self._stamps(path)[1] != directory.parts_stamp
+            del self._culprits[path]
+        directory.parts_stamp = None
+        return True
+
+    def _follow(self, hint: bytes) -> None:
+        parent, _, name = hint.rpartition(b"/")
+        path, _, part = parent.rpartition(b"/")
+        if part in _PARTS and (folder := self._folders.get(path)):
+            self._sight(path, folder, part, [name])
+            return
+        # Dovecot's own files beside new/ and cur/ are no reason to list them.
+        if hint not in self._directories and name not in _PARTS and parent in self._folders:
+            if self._root.is_folder(hint):
+                self._to_visit[parent] = None
+            return
+        for nearby in (hint, parent, path):
+            if nearby in self._directories:
+                self._to_visit[nearby] = None
+
+    def _survey(self) -> int:
+        if self._to_visit:
+            self._visit(self._to_visit.popitem()[0])
+            return 10
+        while not (work := next(self._comparing, 0)) and self._to_compare:
+            self._comparing = self._compare(*self._to_compare.popitem())
+        return work
+
+    def _visit(self, path: bytes) -> None:
+        if not (directory := self._directories.get(path)):
+            return
+        directory.stamp = self._root.stamp(path)
+        try:
+            names = self._root.entries(path)[0]
+        except OSError as error:
+            if path and error.errno in ABSENT:
+                self._drop(path)
+            else:
+                self._fail(path, error)
+            return
+        if not path and path in self._problems:
+            self._lost = True
+        if path not in self._culprits:
+            self._problems.pop(path, None)
+        parts = [part for part in _PARTS if part in names]
+        # An account may be called "new".
+        is_folder = len(parts) == 2 or any(not self._root.is_folder(join(path, part + b"/cur")) for part in parts)
+        if directory.account is None and self._is_mailbox(path, names, is_folder):
+            for child in directory.children:
+                self._drop(join(path, child))
+            directory.account = path
+        if is_folder:
+            self._visit_folder(path, directory)
+        else:
+            self._drop_folder(path)
+            directory.parts_stamp = 0
+        skipped = (b"lost+found", *((b"tmp", *_PARTS) if is_folder else ()))
+        self._adopt(path, directory, [name for name in names if name not in skipped and path.count(b"/") < DEEPEST])
+
+    def _is_mailbox(self, path: bytes, names: list[bytes], is_folder: bool) -> bool:
+        if is_folder or b"INBOX" in names or b".INBOX" in names or os.path.basename(path) == b"Maildir":
+            return True
+        dotted = [name for name in names if name.startswith(b".") and name not in STORE_NAMES]
+        return any(self._root.is_folder(join(path, name + b"/cur")) for name in dotted)
+
+    def _visit_folder(self, path: bytes, directory: _Directory) -> None:
+        account = path if directory.account is None else directory.account
+        if path not in self._folders:
+            name = path[len(account) :].lstrip(b"/")
+            self._folders[path] = Folder(account, name, mailbox_name(self._root.path, account), self._roles.of(name))
+            directory.parts_stamp = None
+        stamp = self._root.stamp(join(path, b"new"), join(path, b"cur"))
+        if stamp is None or stamp != directory.parts_stamp:
+            directory.parts_stamp = stamp
+            self._to_compare.setdefault(account, set()).add(path)
+
+    def _adopt(self, path: bytes, directory: _Directory, names: list[bytes]) -> None:
+        for name in set(directory.children).difference(names):
+            self._drop(join(path, name))
+        directory.children = tuple(names)
+        for name in names:
+            if (child := join(path, name)) in self._directories:
+                self._check(child)
+            else:
+                self._directories[child] = _Directory(directory.account)
+                self._to_visit[child] = None
+
+    def _drop(self, path: bytes) -> None:
+        if directory := self._directories.pop(path, None):
+            self._drop_folder(path)
+            self._problems.pop(path, None)
+            for name in directory.children:
+                self._drop(join(path, name))
+
+    def _drop_folder(self, path: bytes) -> None:
+        if folder := self._folders.pop(path, None):
+            self._culprits.pop(path, None)
+            self._to_compare.setdefault(folder.account, set())
+
+    # Finding messages.
+
+    def _compare(self, account: bytes, paths: set[bytes]) -> Iterator[int]:
+        """Sights the files in these folders that the ledger lacks, and the copies it has that are not in a listing."""
+        known: dict[bytes, set[bytes]] = {}
+        for page in self._ledger.copies(account):
+            for key, name, detail in page:
+                path = join(account, name) if name else account
+                if path in paths:
+                    known.setdefault(path, set()).add(detail)
+                elif path not in self._folders and not self._is_hidden(path):
+                    self._ledger.leave(account, key, name, detail)
+            yield len(page) + 1
+        for path in paths:
+            for part in _PARTS:
+                yield from self._compare_part(path, part, known.get(path, set()))
+
+    def _is_hidden(self, path: bytes) -> bool:
+        """Whether the folder may only be out of sight."""
+        while path and path not in self._problems:
+            path = os.path.dirname(path)
+        return path in self._problems and path not in self._culprits
+
+    def _compare_part(self, path: bytes, part: bytes, known: set[bytes]) -> Iterator[int]:
+        try:
+            listed = set(self._root.entries(join(path, part))[1])
+        except OSError as error:
+            if error.errno not in ABSENT:
+                self._fail(path, error, join(path, part))
+                return
+            listed = set()
+        names = sorted(listed.symmetric_difference(detail[4:] for detail in known if detail.startswith(part)))
+        del listed
+        for start in range(0, len(names), _PAGE):
+            if folder := self._folders.get(path):
+                self._sight(path, folder, part, page := names[start : start + _PAGE])
+                yield len(page)
+
+    def _sight(self, path: bytes, folder: Folder, part: bytes, names: list[bytes]) -> None:
+        prefix = part + b"/"
+        for name, status in zip(names, self._root.statuses(join(path, part), names), strict=True):
+            key, _, info = name.partition(b":")
+            if isinstance(status, OSError) and status.errno not in ABSENT:
+                self._refuse(path, prefix + name, status)
+            elif isinstance(status, OSError) or not stat.S_ISREG(status.st_mode) or name.startswith(b"."):
+                self._ledger.leave(folder.account, key, folder.name, prefix + name)
+            else:
+                moment = max(0.0, min(status.st_mtime, status.st_ctime))
+                flags = (b"S" in info, b"T" in info)
+                seen = Sighting(
+                    moment, key, status.st_ctime_ns, path, prefix + name, status.st_size, status.st_ino, *flags
+                )
+                imported = self._is_overdue(moment) and (part == b"cur" or _is_backdated(seen))
+                self._queue(folder, seen, imported or self._was_there(moment))
+
+    def _refuse(self, path: bytes, detail: bytes, error: OSError) -> None:
+        if path not in self._culprits:
+            self._culprits[path] = join(path, detail)
+            self._fail(path, error, self._culprits[path])
+
+    def _revisit(self, account: bytes, folder: bytes, detail: bytes) -> None:
+        self._hints[join(join(account, folder) if folder else account, detail)] = None
+
+    def _tick(self, elapsed: float) -> None:
+        self._hints |= self._unfinished
+        self._unfinished = {}
+        super()._tick(elapsed)
+
+    # Reading messages.
+
+    def _take(self, folder: Folder, seen: Sighting, history: bool) -> Mail | None:
+        row = self._ledger.get(folder.account, seen.key)
+        # Names should be unique, but a name that comes back on another file is another message.
+        if row and (row.size == seen.size or int(row.time) == int(seen.time) or folder.name in row.places):
+            return self._enter(row, folder, seen, False, None)
+        if history and self._is_old(folder, seen):
+            mail = self._mail(folder, seen)
+            mail.unread = "old"
+        elif loaded := self._load(folder, seen):
+            mail = loaded
+        else:
+            return None
+        mark = zlib.crc32(mail.raw[-256:], zlib.crc32(mail.raw[:1024])) if mail.raw else seen.position
+        likeness = _LIKENESS.pack(int(seen.time), seen.size, mark)
+        original = self._original(folder, likeness)
+        if not original and seen.time <= self._progress.checked:
+            original = self._original(folder, _LIKENESS.pack(int(seen.time), seen.size, seen.position))
+        row = original.twin() if original else self._new_row(folder, seen)
+        row.likeness = likeness
+        return self._enter(row, folder, seen, not original and folder.role != "sent", mail)
+
+    def _original(self, folder: Folder, likeness: bytes) -> Row | None:
+        """The message that this is a copy of. The same bytes twice in one folder are two deliveries."""
+        row = self._ledger.alike(folder.account, likeness)
+        if row and not row.stays(folder.name) and (row.places.keys() | row.left.keys()) - {folder.name}:
+            return row
+        return None
+
+    def _mail(self, folder: Folder, seen: Sighting) -> Mail:
+        return Mail(b"", seen.time, text(self._root.absolute(join(seen.folder, seen.detail))), folder.mailbox)
+
+    def _load(self, folder: Folder, seen: Sighting) -> Mail | None:
+        if seen.size > LARGEST_MESSAGE:
+            return fill(self._mail(folder, seen), None)
+        try:
+            stored = self._root.read(join(seen.folder, seen.detail[:3]), seen.detail[4:], seen.size + 1)
+        except OSError as error:
+            if error.errno not in ABSENT:
+                self._refuse(seen.folder, seen.detail, error)
+            return None
+        mail = fill(self._mail(folder, seen), stored)
+        if not self._finished and (len(stored) != seen.size or self._is_unfinished(seen, stored)):
+            self._unfinished[join(seen.folder, seen.detail)] = None
+            return None
+        return mail
+
+    def _is_unfinished(self, seen: Sighting, stored: bytes) -> bool:
+        age = abs(time.time() - seen.time)
+        if age > _UNFINISHED_SECONDS or stored.startswith(ENCODED):
+            return False
+        if not stored or seen.size < _stated_size(seen.key):
+            return True
+        # A file that was renamed or linked into place has changed since it was written.
+        in_place = self._watched and abs(seen.changed / 1e9 - seen.time) < 1e-6
+        return in_place and age < _UNENDED_SECONDS and not stored.endswith(b"\n")

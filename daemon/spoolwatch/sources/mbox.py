@@ -1,0 +1,440 @@
+"""The `mbox` source: one mbox, a folder of them, and optionally each account's other folders.
+
+An append costs only its own bytes. Any other change has the file framed again and compared with the ledger, where a
+message is known by its headers and not by its offset. No lock is taken: a file is left alone while a writer holds one,
+and what was framed while the file changed is thrown away.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import struct
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from spoolwatch.config.spools import MboxSettings
+from spoolwatch.events import Mail, Shelf
+from spoolwatch.sources import framing
+from spoolwatch.sources.confined import ABSENT, Confined, join, settled, stamp, text
+from spoolwatch.sources.content import fill
+from spoolwatch.sources.folders import Folder
+from spoolwatch.sources.framing import Frame
+from spoolwatch.sources.ledger import Ledger, Sighting
+from spoolwatch.sources.mbox_layout import Layout
+from spoolwatch.sources.spool import DEEPEST, Spool
+from spoolwatch.wording import counted
+
+_STEP_BYTES, _STEP_FRAMES = 4 << 20, 500
+# Postfix breaks a lock file after 500 seconds.
+_STALE_LOCK_SECONDS = 600
+# How long a last message that lacks its closing blank line is waited for, when the writer uses no lock.
+_UNFINISHED_SECONDS = 30
+# Flags that were changed just before an append are found by a later pass, at no more than this many bytes a second.
+_DOUBT_RATE = 50_000
+_FLOCK = struct.Struct("hhqqi4x")
+_READ, _DELETED = b"R", b"D"
+
+
+class Cursor(Struct, array_like=True):
+    """How far a file is framed. It holds for as long as the last message framed is still in its place."""
+
+    end: int = 0
+    last: int = 0
+    identity: bytes = b""
+    size: int = 0
+    stamp: int = 0
+    doubted_since: float | None = None
+
+
+class _Pass(Struct):
+    """A comparison of a whole file with the ledger."""
+
+    pages: Iterator[list[tuple[bytes, bytes, bytes]]]
+    known: dict[bytes, bytes] = {}
+    """The ledger's copies that the file has not shown yet."""
+    shown: dict[bytes, int] = {}
+    """How many messages had each identity."""
+    grown: int = -1
+    """The offset of a message that was counted before it was complete."""
+
+
+class _File(Struct):
+    cursor: Cursor | None = None
+    """None calls for a pass."""
+    passing: _Pass | None = None
+    waiting: int = 0
+    """Its sightings in the backlog. The cursor is saved only when there are none."""
+
+
+def _detail(frame: Frame) -> bytes:
+    if _DELETED in frame.marks.get(b"x-status", b""):
+        return _DELETED
+    return _READ if _READ in frame.marks.get(b"status", b"") else b""
+
+
+def _holds(descriptor: int, cursor: Cursor, size: int) -> bool:
+    if not cursor.identity:
+        return True
+    if size < cursor.end or os.pread(descriptor, 5, cursor.last) != b"From ":
+        return False
+    return framing.frame_at(descriptor, cursor.last, cursor.end).identity == cursor.identity
+
+
+class MboxSource(Spool):
+    def __init__(self, settings: MboxSettings, shelf: Shelf, finished: bool = False) -> None:
+        ledger = Ledger(settings, shelf, patience=settings.ham_after / 24)
+        super().__init__(settings, shelf, finished, Confined(Path("/")), ledger)
+        self._layout = Layout(settings, shelf, self._roles)
+        self._cursors, self._first_sizes = shelf.within("cursors"), shelf.within("first sizes")
+        self._directories: dict[bytes, int | None] = {}
+        self._files: dict[bytes, _File] = {}
+        self._paths: dict[tuple[bytes, bytes], bytes] = {}
+        self._foreign: set[bytes] = set()
+        self._to_visit: dict[bytes, None] = {}
+        self._to_frame: dict[bytes, None] = {}
+        self._long: dict[bytes, None] = {}
+        """Files with much left to frame, which take their turns after the rest."""
+        self._busy: dict[bytes, None] = {}
+        self._resumed = False
+        if self._fresh and not finished:
+            self._measure()
+
+    def roots(self) -> list[Path]:
+        self._list_all()
+        paths = [self._layout.top, *filter(None, (self._layout.home(path) for path in self._files))]
+        return [Path(os.fsdecode(self._root.absolute(path))) for path in paths]
+
+    def _tops(self) -> list[bytes]:
+        return [self._layout.top]
+
+    def _known(self) -> list[bytes]:
+        return [*self._directories, *self._files]
+
+    def _caveat(self) -> str:
+        return f"passed over {counted(len(self._foreign), 'file')} in another format" if self._foreign else ""
+
+    # Finding files.
+
+    def _list_all(self) -> None:
+        self._check(self._layout.top)
+        while self._to_visit:
+            self._visit(self._to_visit.popitem()[0])
+        self._root.release()
+
+    def _measure(self) -> None:
+        """Notes how much of each file is history: its dates alone are too coarse."""
+        self._list_all()
+        for path in self._files:
+            with contextlib.suppress(OSError):
+                self._first_sizes.put(path, os.lstat(self._root.absolute(path)).st_size.to_bytes(8))
+        if self._refused():
+            self._first_sizes.put(b"", b"\xff" * 8)
+
+    def _check(self, path: bytes) -> bool:
+        if file := self._files.get(path):
+            cursor = file.cursor
+            if cursor and not file.passing and self._is_doubt_due(cursor):
+                self._forget_cursor(path)
+            elif cursor and path not in self._problems and cursor.stamp == self._root.stamp(path, surely=False):
+                return False
+            self._to_frame[path] = None
+        elif path in self._directories or path == self._layout.top:
+            known = self._directories.get(path)
+            if known is not None and path not in self._problems and known == self._root.stamp(path):
+                return False
+            self._to_visit[path] = None
+        return True
+
+    def _is_doubt_due(self, cursor: Cursor) -> bool:
+        pause = max(self._settings.rescan, cursor.size / _DOUBT_RATE)
+        return cursor.doubted_since is not None and abs(self._now - cursor.doubted_since) > pause
+
+    def _follow(self, hint: bytes) -> None:
+        path = hint.removesuffix(b".lock")
+        if path in self._files:
+            self._to_frame[path] = None
+        elif path in self._directories or path == self._layout.top:
+            self._to_visit[path] = None
+        elif (parent := os.path.dirname(path)) in self._directories and not os.path.basename(path).startswith(b"."):
+            self._to_visit[parent] = None
+
+    def _visit(self, path: bytes) -> None:
+        self._directories[path] = self._root.stamp(path)
+        try:
+            folders, files = self._root.entries(path)
+        except OSError as error:
+            self._visit_failed(path, error)
+            return
+        if self._problems.pop(path, None) and path == self._layout.top:
+            self._lost = True
+        self._layout.listed(path, folders + files)
+        for name in files:
+            if not name.startswith(b".") and not name.endswith(b".lock"):
+                self._add(join(path, name))
+        for name in folders:
+            if not name.startswith(b".") and name != b"lost+found" and path.count(b"/") < DEEPEST:
+                self._add_directory(join(path, name))
+
+    def _visit_failed(self, path: bytes, error: OSError) -> None:
+        if path == self._layout.top and error.errno == errno.ENOTDIR:
+            del self._directories[path]
+            self._add(path)
+        elif path == self._layout.top or error.errno not in ABSENT:
+            self._fail(path, error)
+        else:
+            self._problems.pop(path, None)
+            if not self._layout.is_home(path):
+                del self._directories[path]
+
+    def _add_directory(self, path: bytes) -> None:
+        if path not in self._directories:
+            self._directories[path] = None
+            self._to_visit[path] = None
+
+    def _add(self, path: bytes) -> None:
+        if path in self._files:
+            return
+        folder = self._folders[path] = self._layout.folder(path)
+        self._paths[folder.account, folder.name] = path
+        stored = self._cursors.get(path)
+        self._files[path] = _File(msgspec.msgpack.decode(stored, type=Cursor) if stored else None)
+        self._to_frame[path] = None
+        if home := self._layout.home(path):
+            self._add_directory(home)
+
+    def _drop(self, path: bytes) -> int:
+        folder = self._folders.pop(path)
+        copies = [copy for page in self._ledger.copies(folder.account) for copy in page if copy[1] == folder.name]
+        for copy in copies:
+            self._ledger.leave(folder.account, *copy)
+        del self._files[path]
+        self._paths.pop((folder.account, folder.name), None)
+        self._foreign.discard(path)
+        self._problems.pop(path, None)
+        self._cursors.delete(path)
+        self._first_sizes.delete(path)
+        if (parent := os.path.dirname(path)) in self._directories or path == self._layout.top:
+            self._to_visit[path if path == self._layout.top else parent] = None
+        return len(copies) + 1
+
+    # Finding messages.
+
+    def _tick(self, elapsed: float) -> None:
+        self._to_frame |= self._busy
+        self._busy = {}
+        super()._tick(elapsed)
+
+    def _survey(self) -> int:
+        if self._to_visit:
+            self._visit(self._to_visit.popitem()[0])
+            return 10
+        if not self._resumed:
+            self._resume()
+        if not (lane := self._to_frame or self._long):
+            return 0
+        path = lane.popitem()[0] if lane is self._to_frame else next(iter(lane))
+        work, more = self._step(path, lane is self._long) if path in self._files else (0, False)
+        if more:
+            self._long[path] = None
+        else:
+            self._long.pop(path, None)
+        return work + 5
+
+    def _resume(self) -> None:
+        """Takes up the files that vanished while the service was down, so that their copies are found gone."""
+        self._resumed = True
+        for path in [path for path, _ in self._cursors.items()]:
+            if self._layout.covers(path):
+                self._add(path)
+            else:
+                self._cursors.delete(path)
+
+    def _step(self, path: bytes, patient: bool) -> tuple[int, bool]:
+        """Frames a part of the file. Returns the work done and whether more is to do at once."""
+        try:
+            with self._root.open(*os.path.split(path)) as (descriptor, status):
+                self._problems.pop(path, None)
+                if self._is_locked(path, descriptor):
+                    self._busy[path] = None
+                    return 0, False
+                return self._advance(path, descriptor, status, patient)
+        except OSError as error:
+            if error.errno in ABSENT:
+                return self._drop(path), False
+            self._fail(path, error)
+            return 0, False
+
+    def _is_locked(self, path: bytes, descriptor: int) -> bool:
+        if self._finished:
+            return False
+        with contextlib.suppress(OSError):
+            asked = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0))
+            if _FLOCK.unpack(asked)[0] != fcntl.F_UNLCK:
+                return True
+        with contextlib.suppress(OSError):
+            return abs(time.time() - os.lstat(self._root.absolute(path) + b".lock").st_mtime) < _STALE_LOCK_SECONDS
+        return False
+
+    def _advance(self, path: bytes, descriptor: int, status: os.stat_result, patient: bool) -> tuple[int, bool]:
+        file, folder = self._files[path], self._folders[path]
+        cursor = file.cursor
+        holds = cursor is not None and _holds(descriptor, cursor, status.st_size)
+        start = framing.next_offset(descriptor, cursor.end, status.st_size) if cursor and holds else None
+        rewritten = cursor and not file.passing and cursor.stamp != stamp(status) and cursor.size == status.st_size
+        if cursor is None or start is None or rewritten:
+            if status.st_size > _STEP_BYTES and not patient:
+                return 0, True
+            grown = cursor.last if cursor and holds and start is None and cursor.identity else -1
+            file.passing = _Pass(self._ledger.copies(folder.account), grown=grown)
+            cursor = file.cursor = Cursor()
+            start = framing.next_offset(descriptor, 0, status.st_size)
+        self._note_format(path, start is not None)
+        if file.passing and (page := next(file.passing.pages, None)) is not None:
+            file.passing.known.update((key, detail) for key, name, detail in page if name == folder.name)
+            if (page := next(file.passing.pages, None)) is not None:
+                file.passing.known.update((key, detail) for key, name, detail in page if name == folder.name)
+                return 2 * len(page), True
+        found, more = self._frame(descriptor, status.st_size if start is None else start, status)
+        if stamp(os.fstat(descriptor)) != stamp(status) or self._is_locked(path, descriptor):
+            self._busy[path] = None
+            return len(found), False
+        self._accept(path, cursor, found, status)
+        if not more:
+            self._finish(path, cursor, status, start)
+        return len(found) + sum(frame.end - frame.offset for frame in found) // 20_000, more
+
+    def _note_format(self, path: bytes, is_mbox: bool) -> None:
+        if is_mbox:
+            self._foreign.discard(path)
+        elif path == self._layout.top:
+            self._problems[path] = f"{text(self._root.absolute(path))} is not an mbox: it does not start with 'From '"
+        else:
+            self._foreign.add(path)
+
+    def _frame(self, descriptor: int, start: int, status: os.stat_result) -> tuple[list[Frame], bool]:
+        """The next complete messages, and whether there are more."""
+        found: list[Frame] = []
+        for frame in framing.frames(descriptor, start, status.st_size, growing=not self._finished):
+            if frame.end == status.st_size and not self._is_complete(descriptor, frame, status):
+                break
+            found.append(frame)
+            if len(found) == _STEP_FRAMES or frame.end - start >= _STEP_BYTES:
+                return found, frame.end < status.st_size
+        return found, False
+
+    def _is_complete(self, descriptor: int, frame: Frame, status: os.stat_result) -> bool:
+        """Whether the last message of the file has been written to its end."""
+        if self._finished or frame.body is None:
+            return self._finished
+        ending = os.pread(descriptor, 3, frame.end - 3)
+        if frame.body < frame.end and ending.endswith((b"\n\n", b"\n\r\n")):
+            return True
+        if ending.endswith(b"\n") and (self._was_there(status.st_mtime) or frame.stated_end() == frame.end):
+            return True
+        return abs(time.time() - status.st_mtime) > _UNFINISHED_SECONDS
+
+    def _accept(self, path: bytes, cursor: Cursor, found: list[Frame], status: os.stat_result) -> None:
+        file, folder = self._files[path], self._folders[path]
+        first_size = 0
+        if self._progress.first_start:
+            first_size = int.from_bytes(self._first_sizes.get(path) or self._first_sizes.get(b"") or b"")
+        for frame in found:
+            key, detail = frame.identity, _detail(frame)
+            if frame.internal or (file.passing and not (key := self._compare(file.passing, key, detail))):
+                continue
+            moment = frame.time(max(0.0, min(status.st_mtime, status.st_ctime)))
+            # Only a store or a client writes these; Postfix drops a sender's Content-Length.
+            stored = b"x-uid" in frame.marks or b"content-length" in frame.marks
+            history = self._was_there(moment) and frame.offset < first_size
+            history |= b"x-uid" in frame.marks and self._is_overdue(moment + 1)
+            size, flags = frame.end - frame.offset, (detail == _READ, detail == _DELETED)
+            seen = Sighting(moment, key, status.st_ctime_ns, path, detail, size, frame.offset, *flags)
+            seen.doubted = bool(detail) and not (history and stored)
+            seen.appended, seen.counted = not file.passing, bool(file.passing and file.passing.grown == frame.offset)
+            file.waiting += 1
+            self._queue(folder, seen, history)
+        if found:
+            cursor.last, cursor.end, cursor.identity = found[-1].offset, found[-1].end, found[-1].identity
+        # Flags may have changed unseen: before an append, behind a pass, or within one tick of the clock.
+        if cursor.doubted_since is None and (cursor.stamp not in (0, stamp(status)) or not settled(status)):
+            cursor.doubted_since = self._now
+        cursor.size, cursor.stamp = status.st_size, stamp(status)
+
+    @staticmethod
+    def _compare(passing: _Pass, identity: bytes, detail: bytes) -> bytes:
+        """The message's key, or nothing if the ledger has it as it is. Equal messages are numbered."""
+        number = passing.shown.get(identity, 0)
+        key = identity + number.to_bytes(4) if number else identity
+        if detail != _DELETED:
+            passing.shown[identity] = number + 1
+        elif number:
+            return b""
+        return b"" if passing.known.pop(key, None) == detail else key
+
+    def _finish(self, path: bytes, cursor: Cursor, status: os.stat_result, start: int | None) -> None:
+        file, folder = self._files[path], self._folders[path]
+        if file.passing:
+            for key, detail in file.passing.known.items():
+                self._ledger.leave(folder.account, key, folder.name, detail)
+            file.passing = None
+        if start is not None and max(start, cursor.end) < status.st_size:
+            self._busy[path] = None
+        self._save_cursor(path)
+
+    def _save_cursor(self, path: bytes) -> None:
+        file = self._files[path]
+        if file.cursor and not file.passing and not file.waiting:
+            self._cursors.put(path, msgspec.msgpack.encode(file.cursor))
+
+    def _forget_cursor(self, path: bytes) -> None:
+        file = self._files[path]
+        if file.cursor:
+            file.cursor = file.passing = None
+            self._cursors.put(path, b"")
+        self._hints[path] = None
+
+    def _revisit(self, account: bytes, folder: bytes, detail: bytes) -> None:
+        if path := self._paths.get((account, folder)):
+            self._forget_cursor(path)
+
+    # Reading messages.
+
+    def _take(self, folder: Folder, seen: Sighting, history: bool) -> Mail | None:
+        row, mail = self._ledger.get(folder.account, seen.key), None
+        if row and seen.appended and row.stays(folder.name):
+            # The same message again, or a turn that is repeated after a stop: only a pass can tell.
+            self._forget_cursor(seen.folder)
+        elif row:
+            mail = self._enter(row, folder, seen, False, None)
+        else:
+            if history and self._is_old(folder, seen):
+                mail = self._mail(folder, seen)
+                mail.unread = "old"
+            delivery = folder.role != "sent" and not seen.counted
+            mail = self._enter(self._new_row(folder, seen), folder, seen, delivery, mail)
+        file = self._files[seen.folder]
+        file.waiting = max(0, file.waiting - 1)
+        self._save_cursor(seen.folder)
+        return mail
+
+    def _mail(self, folder: Folder, seen: Sighting) -> Mail:
+        return Mail(b"", seen.time, f"{text(self._root.absolute(seen.folder))} at byte {seen.position}", folder.mailbox)
+
+    def _load(self, folder: Folder, seen: Sighting) -> Mail | None:
+        if self._files[seen.folder].cursor is None:
+            return None
+        with contextlib.suppress(OSError), self._root.open(*os.path.split(seen.folder)) as (descriptor, status):
+            frame = framing.frame_at(descriptor, seen.position, seen.position + seen.size)
+            stored = framing.message(descriptor, frame)
+            unmoved = status.st_ctime_ns == seen.changed or (
+                frame.envelope.startswith(b"From ") and framing.next_offset(descriptor, frame.end, status.st_size)
+            )
+            if unmoved and seen.key.startswith(frame.identity):
+                return fill(self._mail(folder, seen), stored)
+        self._forget_cursor(seen.folder)
+        return None
