@@ -2,22 +2,10 @@
 
 import math
 
+from spoolwatch.config.classes import pseudo_count
 from spoolwatch.models.compiled import kernel
 
-
-def pseudo_count(estimator: str, prior: float) -> float:
-    """Raises ValueError for an unknown estimator, or a Dirichlet prior that it cannot use."""
-    if estimator == "ml":
-        return 0.0
-    if estimator == "map":
-        if not 1 <= prior < math.inf:
-            raise ValueError(f"The map estimator needs a prior of at least 1, got {prior}")
-        return prior - 1.0
-    if estimator == "mean":
-        if not 0 < prior < math.inf:
-            raise ValueError(f"The mean estimator needs a prior above 0, got {prior}")
-        return float(prior)
-    raise ValueError(f"Expected the estimator mean, map or ml, got {estimator!r}")
+__all__ = ["log_probability", "probability", "pseudo_count"]
 
 
 @kernel

@@ -16,8 +16,8 @@ from spoolwatch.models.compiled import kernel
 
 # Below this a sum of probabilities may have lost terms to underflow.
 _TINY = 1e-250
-# No learned transition becomes impossible, or its state could never be reached again.
-_LEAST_WEIGHT = 1e-6
+# Fading makes no transition impossible, or its state could never be reached again.
+_LEAST_WEIGHT = 0.01
 
 
 def chain_width(states: int) -> int:
@@ -48,7 +48,16 @@ def _row_total(chain: Floats, states: int, source: int) -> float:
 
 
 @kernel
-def log_add(first: float, second: float) -> float:
+def _fade_row(chain: Floats, states: int, source: int, memory: float) -> None:
+    total = _row_total(chain, states, source)
+    if total > memory:
+        for at in range((2 + source) * states, (3 + source) * states):
+            if chain[at] > _LEAST_WEIGHT:
+                chain[at] *= memory / total
+
+
+@kernel
+def _log_add(first: float, second: float) -> float:
     high, low = max(first, second), min(first, second)
     return high if low == -math.inf else high + math.log1p(math.exp(low - high))
 
@@ -68,7 +77,7 @@ def predict_step(chain: Floats, states: int, work: Floats) -> None:
             log_predicted = -math.inf
             for source in range(states):
                 move = chain[(2 + source) * states + target] / _row_total(chain, states, source)
-                log_predicted = log_add(log_predicted, work[2 * states + source] + math.log(move))
+                log_predicted = _log_add(log_predicted, work[2 * states + source] + math.log(move))
         chain[target] = work[states + target] = predicted
         chain[states + target] = log_predicted
 
@@ -107,15 +116,16 @@ def learn_transitions(chain: Floats, states: int, work: Floats, memory: float) -
     for target in range(states):
         work[2 * states + target] = chain[target] / max(work[states + target], _TINY)
     for source in range(states):
-        row, total = (2 + source) * states, 0.0
         for target in range(states):
-            chain[row + target] += work[source] * chain[row + target] * work[2 * states + target]
-            total += chain[row + target]
-        if total > memory:
-            kept = memory / total
-            for target in range(states):
-                if chain[row + target] > _LEAST_WEIGHT:
-                    chain[row + target] *= kept
+            chain[(2 + source) * states + target] *= 1 + work[source] * work[2 * states + target]
+        _fade_row(chain, states, source, memory)
+
+
+@kernel
+def count_transition(chain: Floats, states: int, source: int, target: int, memory: float) -> None:
+    """Counts a move that is taken as certain, where one step says too little for `learn_transitions` to learn from."""
+    chain[(2 + source) * states + target] += 1
+    _fade_row(chain, states, source, memory)
 
 
 @kernel
@@ -125,3 +135,27 @@ def likeliest(chain: Floats, states: int) -> int:
         if chain[state] > chain[best]:
             best = state
     return best
+
+
+@kernel
+def log_transitions(chain: Floats, states: int, used: int, log_moves: Floats) -> None:
+    """Fills `log_moves` with the flat log transition matrix of the first `used` states."""
+    for source in range(used):
+        total = _row_total(chain, states, source)
+        for target in range(used):
+            log_moves[source * used + target] = math.log(chain[(2 + source) * states + target] / total)
+
+
+@kernel
+def viterbi_step(scores: Floats, log_moves: Floats, log_emission: Floats, work: Floats) -> None:
+    """Extends the best path into each state by one observation; `work[:S]` is left holding where each came from."""
+    states = len(log_emission)
+    for target in range(states):
+        best, best_score = 0, -math.inf
+        for source in range(states):
+            score = scores[source] + log_moves[source * states + target]
+            if score > best_score:
+                best, best_score = source, score
+        work[target], work[states + target] = best, best_score + log_emission[target]
+    for state in range(states):
+        scores[state] = work[states + state]

@@ -1,0 +1,146 @@
+"""Regimes of a stream of records, per key: which one it is in, and when a move into a rare one has lasted.
+
+Records with no numeric field stay in one regime.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from spoolwatch import wording
+from spoolwatch.engine import regime_steps as steps
+from spoolwatch.engine import visits
+from spoolwatch.engine.bank import Bank
+from spoolwatch.events import Finding, Floats, Kind, Outlook, Records, RegimeView, Shelf, Verdicts
+from spoolwatch.models.hmm_band import band_runs
+from spoolwatch.models.moments import MEAN, MOMENTS, VARIANCE, WEIGHT
+from spoolwatch.packing import pack, unpack
+
+MOST_VIEWS = 20
+_FIELDS_SHOWN = 3
+
+
+class RegimeJudge:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._saved = shelf.get(b"stream") or pack(((), []))
+        self._fields, self._shown = unpack(self._saved, tuple[tuple[str, ...], list[str | None]])
+        self._bank = Bank(shelf.within("keys"), self._width())
+
+    def judge(self, batch: Records) -> Verdicts:
+        rows = len(batch.times)
+        regimes, findings = np.zeros(rows, np.int32), []
+        if len(batch.numeric) > len(self._fields):
+            self._fields = batch.numeric
+            self._bank.widen(self._width())
+        if not rows:
+            return Verdicts(regime=regimes)
+        slots, state = self._bank.row_slots(batch.keys, rows), self._bank.state
+        work, item = np.full(steps.WORK + max(len(self._fields), 1), np.nan), -1
+        while (
+            item := steps.follow(state, slots, batch.values, batch.times, batch.timed, item + 1, regimes, work)
+        ) < rows:
+            key = self._bank.key(slots[item])
+            findings.append(_Stream(state[slots[item]], self._fields).finding(key, item))
+            self._shown = [key, *(other for other in self._shown if other != key)][:MOST_VIEWS]
+        if len(self._shown) < MOST_VIEWS:
+            keys = dict.fromkeys([*self._shown, *map(self._bank.key, dict.fromkeys(slots.tolist()))])
+            self._shown = list(keys)[:MOST_VIEWS]
+        return Verdicts(findings, regime=regimes)
+
+    def tick(self, now: float) -> list[Finding]:
+        return []
+
+    def accept(self, kind: Kind, key: str | None) -> None:
+        if kind == "regime" and self._bank.peek(key)[steps.OPEN]:
+            slot = self._bank.slots([key])[0]
+            row = self._bank.state[slot]
+            row[steps.OPEN], row[steps.LEDGER + visits.ACCEPTED] = 0, 1
+
+    def outlook(self) -> Outlook:
+        """Keys with an open incident come first, then those that had one most recently, then the first seen."""
+        rows = {key: row for key in self._shown if (row := self._bank.peek(key))[steps.USED]}
+        order = sorted(rows, key=lambda key: not rows[key][steps.OPEN])
+        most = max((row[steps.STEPS] for row in rows.values()), default=0)
+        needed = f"{steps.WARM_UP * steps.BLOCK} records" + (" of a key" if any(rows) else "")
+        warming = [f"Regime alerts need {needed}; {most * steps.BLOCK:.0f} so far."] if most < steps.WARM_UP else []
+        return Outlook(warming, [_Stream(rows[key], self._fields).view(key) for key in order])
+
+    def save(self) -> None:
+        self._bank.save()
+        if (stream := pack((self._fields, self._shown))) != self._saved:
+            self._shelf.put(b"stream", stream)
+            self._saved = stream
+
+    def _width(self) -> int:
+        return steps.FIELDS + max(len(self._fields), 1) * steps.STRIDE
+
+
+class _Stream:
+    """One key's row, in words."""
+
+    def __init__(self, row: Floats, fields: tuple[str, ...]) -> None:
+        self._row, self._fields, self._ledger = row, fields, row[steps.LEDGER : steps.BAND]
+        self._used, self._current = int(row[steps.USED]), int(self._ledger[visits.CURRENT])
+        self._timed = bool(row[steps.STEP_SECONDS])
+        self._step_size = float(row[steps.STEP_SECONDS] or steps.BLOCK)
+        moments = row[steps.FIELDS :].reshape(-1, steps.STRIDE)[: len(fields), : self._used * MOMENTS]
+        self._means, self._variances = moments[:, MEAN::MOMENTS].T, moments[:, VARIANCE::MOMENTS].T
+        self._present = np.flatnonzero(moments[:, WEIGHT])
+
+    def finding(self, key: str | None, item: int) -> Finding:
+        time, event = float(self._row[steps.LATEST]), self._row[steps.EVENT]
+        if event != visits.UNDER_WAY:
+            outcome = "became the new normal" if event == visits.NOW_NORMAL else f"moved to {self._name(self._current)}"
+            return Finding(time, "regime", key, evidence={"outcome": outcome}, item=item, count=0, ends=True)
+        name, since, fields = self._name(self._current), float(self._ledger[visits.SINCE]), self._changes()
+        records = int(self._ledger[visits.STAYED]) * steps.BLOCK
+        when = f"since {wording.moment(since)}" if self._timed else f"for the last {records:,} records"
+        seen, usual = (wording.number(fields[0][which]) for which in ("seen", "usual"))
+        summary = (
+            f"{name} {when}, {visits.rarity(self._ledger, self._step_size, self._timed)}: "
+            f"{fields[0]['name']} is about {seen} against a usual {usual}"
+        )
+        evidence = {
+            "regime": name,
+            "since": wording.rfc3339(since),
+            "usual_share": visits.usual_share(self._ledger),
+            "fields": fields,
+        }
+        count = steps.BLOCK * min(int(self._row[steps.OPEN]), steps.REMINDER)
+        return Finding(time, "regime", key, summary, evidence=evidence, item=item, count=count)
+
+    def view(self, key: str | None) -> RegimeView:
+        chain = self._row[steps.CHAIN : steps.LEDGER]
+        words = [(self._name(regime), self._description(regime)) for regime in range(self._used)]
+        regimes, transition = visits.describe_regimes(self._ledger, chain, words, self._step_size)
+        band = band_runs(self._row[steps.BAND : steps.FIELDS], steps.STATES, float(self._row[steps.LATEST]))
+        since, probability = float(self._ledger[visits.SINCE]), float(chain[self._current])
+        return RegimeView(
+            key, self._current, since, probability, regimes, transition, "seconds" if self._timed else "records", band
+        )
+
+    def _name(self, regime: int) -> str:
+        origins = self._row[steps.NAMES : steps.NAMES + regime + 1].astype(int).tolist()
+        if not (origin := origins[-1]):
+            return "baseline"
+        name, alike = f"{'high' if origin > 0 else 'low'} {self._fields[abs(origin) - 1]}", origins.count(origin)
+        return f"{name} ({alike})" if alike > 1 else name
+
+    def _description(self, regime: int) -> str:
+        """The levels of the fields that tell the regimes apart best."""
+        contrast = self._means.var(axis=0) / (self._variances.mean(axis=0) + 1e-100)
+        telling = self._present[np.argsort(-contrast[self._present], kind="stable")[:_FIELDS_SHOWN]]
+        levels = (f"{self._fields[field]} about {wording.number(self._means[regime, field])}" for field in telling)
+        return ", ".join(levels) or "no numeric values yet"
+
+    def _changes(self) -> list[dict[str, Any]]:
+        """The fields that moved away from the nearest common regime, most of all first."""
+        nearest, lead = int(self._row[steps.NEAREST]), int(self._row[steps.LEAD])
+        seen, usual = self._means[self._current], self._means[nearest]
+        moved = abs(seen - usual) / (np.sqrt(self._variances[nearest]) + 1e-9 * abs(usual) + 1e-100)
+        others = [field for field in np.argsort(-moved, kind="stable")[:5].tolist() if moved[field] > 4]
+        return [
+            {"name": self._fields[field], "seen": float(f"{seen[field]:.6g}"), "usual": float(f"{usual[field]:.6g}")}
+            for field in dict.fromkeys([lead, *others])
+        ]

@@ -1,0 +1,143 @@
+"""The kernel of naive Bayes: each row is scored on the counts so far, and then learned if it has a label.
+
+A table is a categorical field or a joint group of them. Each of its values has a slot in `counts`.
+"""
+
+import math
+
+import numpy as np
+
+from spoolwatch.events import Flags, Floats, Ints
+from spoolwatch.models.bayes_estimators import log_probability
+from spoolwatch.models.compiled import kernel
+from spoolwatch.models.moments import (
+    LARGEST_VALUE,
+    LEAST_VARIANCE,
+    MEAN,
+    MOMENTS,
+    VARIANCE,
+    WEIGHT,
+    learn_moments,
+    log_density,
+)
+
+MOST_JOINT_CELLS = 20_000
+_SMOOTHING = 1e-9
+
+
+@kernel
+def _weigh_tables(
+    slots: Ints, groups: Ints, counts: Floats, totals: Floats, pseudo: float, sizes: Floats, scores: Floats
+) -> None:
+    """Groups come after their fields. One that is incomplete or too large leaves them to count one by one."""
+    labels = len(scores)
+    for table in range(len(slots)):
+        sizes[table] = 1.0
+    for table in range(len(slots)):
+        if slots[table] < 0:
+            sizes[table] = math.inf
+        elif groups[table] != table:
+            sizes[table] = max(totals[table, labels] + (counts[slots[table], labels] == 0), 2.0)
+        if groups[table] > table:
+            sizes[groups[table]] *= sizes[table]
+    for table in range(len(slots)):
+        jointly = groups[table] >= 0 and sizes[groups[table]] <= MOST_JOINT_CELLS
+        if slots[table] >= 0 and jointly == (groups[table] == table):
+            for label in range(labels):
+                scores[label] += log_probability(
+                    counts[slots[table], label], totals[table, label], sizes[table], pseudo
+                )
+
+
+@kernel
+def _weigh_numbers(
+    numbers: Floats, moments: Floats, binary: Flags, pseudo: float, gaussian: Floats, scores: Floats
+) -> None:
+    labels, largest = len(scores), 0.0
+    stride = (labels + 1) * MOMENTS
+    for field in range(len(numbers)):
+        value, pooled = numbers[field], field * stride + labels * MOMENTS
+        largest = max(largest, moments[pooled + VARIANCE])
+        gaussian[field] = math.nan
+        if math.isnan(value) or moments[pooled + WEIGHT] == 0:
+            continue
+        if binary[field] and (value == 0 or value == 1):
+            for label in range(labels):
+                at = field * stride + label * MOMENTS
+                total, share = moments[at + WEIGHT], moments[at + MEAN]
+                seen = math.floor(total * (share if value else 1 - share) + 0.5)
+                scores[label] += log_probability(float(seen), total, 2.0, pseudo)
+        else:
+            gaussian[field] = min(max(value, -LARGEST_VALUE), LARGEST_VALUE)
+    added = max(_SMOOTHING * largest, LEAST_VARIANCE) if largest else _SMOOTHING
+    for label in range(labels):
+        scores[label] += log_density(moments, stride, label, gaussian, added)
+
+
+@kernel
+def _normalise(scores: Floats, labelled: Floats) -> None:
+    peak, total = -math.inf, 0.0
+    for label in range(len(scores)):
+        scores[label] += math.log(labelled[label])
+        peak = max(peak, scores[label])
+    for label in range(len(scores)):
+        scores[label] = math.exp(scores[label] - peak)
+        total += scores[label]
+    for label in range(len(scores)):
+        scores[label] = scores[label] / total if labelled[label] and peak > -math.inf else math.nan
+
+
+@kernel
+def _learn_numbers(numbers: Floats, label: int, labels: int, moments: Floats, binary: Flags) -> None:
+    for field in range(len(numbers)):
+        if not math.isnan(numbers[field]):
+            value, at = min(max(numbers[field], -LARGEST_VALUE), LARGEST_VALUE), field * (labels + 1) * MOMENTS
+            pooled = at + labels * MOMENTS
+            binary[field] &= value == 0 or value == 1
+            learn_moments(moments, at + label * MOMENTS, value, 1.0, math.inf)
+            learn_moments(moments, pooled, value, 1.0, math.inf)
+            # A label that has never had this field borrows it from all the others.
+            for other in range(at, pooled, MOMENTS):
+                if moments[other + WEIGHT] == 0:
+                    moments[other + MEAN], moments[other + VARIANCE] = (
+                        moments[pooled + MEAN],
+                        moments[pooled + VARIANCE],
+                    )
+
+
+@kernel
+def score_and_learn(
+    labels: Ints,
+    slots: Ints,
+    numbers: Floats,
+    groups: Ints,
+    labelled: Floats,
+    counts: Floats,
+    totals: Floats,
+    moments: Floats,
+    binary: Flags,
+    pseudo: float,
+    posteriors: Floats,
+) -> None:
+    """Adds to `posteriors` (rows, labels), which is left NaN for a label not yet learned and where undefined.
+
+    `labels` and `slots` (rows, tables) are -1 where missing. `groups` gives each table's group: itself for a group,
+    and -1 for none. The last column of `counts` (slots, labels + 1) is their sum, and that of `totals`
+    (tables, labels + 1) is the number of distinct values. `moments` has a last state that pools all labels.
+    """
+    last, work = len(labelled), np.empty(max(slots.shape[1], numbers.shape[1]))
+    for row in range(len(labels)):
+        scores, label = posteriors[row], labels[row]
+        _weigh_tables(slots[row], groups, counts, totals, pseudo, work, scores)
+        _weigh_numbers(numbers[row], moments, binary, pseudo, work[: numbers.shape[1]], scores)
+        _normalise(scores, labelled)
+        if label >= 0:
+            labelled[label] += 1
+            _learn_numbers(numbers[row], label, last, moments, binary)
+            for table in range(slots.shape[1]):
+                slot = slots[row, table]
+                if slot >= 0:
+                    totals[table, label] += 1
+                    totals[table, last] += counts[slot, last] == 0
+                    counts[slot, label] += 1
+                    counts[slot, last] += 1
