@@ -28,7 +28,7 @@ from spoolwatch.events import (
 from spoolwatch.features.records_csv import csv_table, decimal_comma
 from spoolwatch.features.records_fields import Features, Fields
 from spoolwatch.features.records_json import JsonReader
-from spoolwatch.features.records_layout import Layout, find_layout
+from spoolwatch.features.records_layout import MOST_TITLE_LINES, Layout, find_layout
 from spoolwatch.features.records_times import Clock, Habits, is_time_of_day
 from spoolwatch.features.records_values import Cells, Faults, Table, column, distinct, is_missing, text
 from spoolwatch.packing import pack, unpack
@@ -128,32 +128,28 @@ class RecordExtractor:
             # Lines that the source refused in between leave blanks, so that the numbering holds.
             gap = max(0, first_line - file.held_from - file.held.count(b"\n"))
             data, first_line, file.held = file.held + b"\n" * gap + data, file.held_from, b""
-        if file.layout and not file.layout.delimiter:
-            return self._json_table(data, first_line)
-        rows = data.decode().split("\n")[:-1]
         if file.layout is None:
-            if (found := find_layout(rows, first_line, lines.last, lines.place, self._settings)) is None:
+            head = data.split(b"\n", MOST_TITLE_LINES + (self._settings.header or 0) + 1)[:-1]
+            found = find_layout([line.decode() for line in head], first_line, lines.last, lines.place, self._settings)
+            if found is None:
                 file.held, file.held_from = data, first_line
                 return None
             file.layout, start = found
-            if not file.layout.delimiter:
-                return self._json_table(data, first_line)
-            file.layout.names = self._fields.as_known(file.layout.names)
-            self._require_named_fields(file.layout.names, lines.place)
-            rows, first_line = rows[start:], first_line + start
-        table, used = csv_table(rows, first_line, file.layout, lines.last)
-        file.held = "".join(f"{row}\n" for row in rows[used:]).encode()
-        file.held_from = first_line + used if file.held else 0
+            data, first_line = data.split(b"\n", start)[-1], first_line + start
+            if file.layout.delimiter:
+                file.layout.names = self._fields.as_known(file.layout.names)
+                self._require_named_fields(file.layout.names, lines.place)
+        if not file.layout.delimiter:
+            table = self._json.table(data, first_line)
+            table.decimal_comma = self._settings.decimal == "comma"
+            return table
+        table, file.held = csv_table(data, first_line, file.layout, lines.last)
+        file.held_from = first_line + data.count(b"\n") - file.held.count(b"\n") if file.held else 0
         if self._settings.decimal:
             file.decimal_comma = self._settings.decimal == "comma"
         elif file.decimal_comma is None:
             file.decimal_comma = decimal_comma(table, file.layout.delimiter, lines.place)
         table.decimal_comma = bool(file.decimal_comma)
-        return table
-
-    def _json_table(self, data: bytes, first_line: int) -> Table:
-        table = self._json.table(data, first_line)
-        table.decimal_comma = self._settings.decimal == "comma"
         return table
 
     def _require_named_fields(self, names: list[str], place: str) -> None:

@@ -6,13 +6,13 @@ decimal mark, in a file that has shown neither, raises `UnreadableError`.
 
 import csv
 import re
-from itertools import repeat
+from itertools import compress
 
 import numpy as np
 
 from spoolwatch.events import UnreadableError
 from spoolwatch.features.records_layout import COMMENT, Layout, is_figure, split
-from spoolwatch.features.records_values import Faults, Table, shown, text
+from spoolwatch.features.records_values import Faults, Table, shown
 
 MOST_LINES_IN_A_RECORD = 100
 
@@ -21,65 +21,85 @@ _MARKED = re.compile(
 )
 
 
-def csv_table(lines: list[str], first_line: int, layout: Layout, ended: bool) -> tuple[Table, int]:
-    """The table, and how many lines it took: the rest begin a record whose quote is still open."""
+def csv_table(data: bytes, first_line: int, layout: Layout, ended: bool) -> tuple[Table, bytes]:
+    """The table, and the lines left over: the start of a record whose quote is still open."""
     width, delimiter = len(layout.names), layout.delimiter
-    odd, faults, used = _odd_rows(lines, first_line, layout, ended)
-    kept = np.ones(used, bool)
-    plain = lines[:used]
-    for index, row in odd.items():
-        plain[index], kept[index] = delimiter * (width - 1), row is not None
-    cells = delimiter.join(plain).split(delimiter) if plain else []
+    odd: dict[int, list[str] | None] = {}
+    faults: Faults = {}
+    plain, rest = data.decode(), b""
+    count, suspects = _odd_lines(data, layout)
+    if suspects:
+        lines = plain.split("\n")[:-1]
+        odd, faults, count = _odd_rows(lines, suspects, layout, ended)
+        rest = "".join(f"{line}\n" for line in lines[count:]).encode()
+        for index in odd:
+            lines[index] = delimiter * (width - 1)
+        plain = "\n".join([*lines[:count], ""])
+    cells = plain.replace('"', "").replace("\n", delimiter).split(delimiter)
+    cells.pop()
+    kept = np.ones(count, bool)
     for index, row in odd.items():
         if row:
             cells[index * width : (index + 1) * width] = row
+        else:
+            kept[index] = False
     columns = [cells[index::width] for index in range(width)]
-    rows = np.flatnonzero(kept)
-    if len(rows) < used:
-        wanted = rows.tolist()
-        columns = [[column[row] for row in wanted] for column in columns]
-    return Table(layout.names, columns, (rows + first_line).astype(np.int32), faults), used
+    if not kept.all():
+        wanted = kept.tolist()
+        columns = [list(compress(column, wanted)) for column in columns]
+    faults = {first_line + index: reason for index, reason in faults.items()}
+    return Table(layout.names, columns, (np.flatnonzero(kept) + first_line).astype(np.int32), faults), rest
+
+
+def _odd_lines(data: bytes, layout: Layout) -> tuple[int, list[int]]:
+    """How many lines there are, and those that need more than dropping quotes and cutting at each delimiter."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    if layout.delimiter == " " or not data:
+        return len(ends), list(range(len(ends)))
+    starts = np.concatenate(([0], ends[:-1] + 1))
+    marks = np.flatnonzero(codes == ord(layout.delimiter))
+    odd = np.diff(np.searchsorted(marks, ends), prepend=0) != len(layout.names) - 1
+    first = codes[starts]
+    if b'"' in data:
+        odd[np.searchsorted(ends, _meaningful_quotes(codes, ord(layout.delimiter)))] = True
+        first = codes[starts + (first == ord('"'))]
+    # Blank rows and comments begin with one of these, and a repeated header is as long as the first.
+    odd |= (first <= ord(" ")) | np.isin(first, list(f'{layout.delimiter}"#/`'.encode()))
+    if layout.header_line and layout.header_line.encode() in data:
+        odd |= ends - starts == len(layout.header_line.encode())
+    return len(ends), np.flatnonzero(odd).tolist()
+
+
+def _meaningful_quotes(codes: np.ndarray, delimiter: int) -> np.ndarray:
+    """The offsets of the quotes that are not one of a pair around a whole cell with no other quote in it."""
+    quotes = np.flatnonzero(codes == ord('"'))
+    edges = (codes == delimiter) | (codes == ord("\n"))
+    cells = np.searchsorted(np.flatnonzero(edges), quotes)
+    pairs = edges[quotes[:-1] - 1] & edges[quotes[1:] + 1] & (cells[:-1] == cells[1:])
+    meaningful: np.ndarray = quotes[~(np.append(pairs, False) | np.append(False, pairs))]
+    return meaningful
 
 
 def _odd_rows(
-    lines: list[str], first_line: int, layout: Layout, ended: bool
+    lines: list[str], suspects: list[int], layout: Layout, ended: bool
 ) -> tuple[dict[int, list[str] | None], Faults, int]:
-    """The lines that splitting at the delimiter does not serve: by index, their cells or None for no row."""
+    """By index, the cells of odd lines or None for no row, and their faults; then how many lines are settled."""
     odd: dict[int, list[str] | None] = {}
     faults: Faults = {}
-    for index in _odd_lines(lines, layout):
+    for index in suspects:
         if index in odd:
             continue
-        odd[index] = None
         try:
             if (record := _record(lines, index, layout, ended)) is None:
-                del odd[index]
                 return odd, faults, index
             cells, count = record
             odd[index] = _fitted(cells, lines[index], layout)
-            odd.update(dict.fromkeys(range(index + 1, index + count)))
+            if count > 1:
+                odd.update(dict.fromkeys(range(index + 1, index + count)))
         except csv.Error as error:
-            faults[first_line + index] = f"{error}: {shown(lines[index])}"
+            odd[index], faults[index] = None, f"{error}: {shown(lines[index])}"
     return odd, faults, len(lines)
-
-
-def _odd_lines(lines: list[str], layout: Layout) -> list[int]:
-    if layout.delimiter == " " or not lines:
-        return list(range(len(lines)))
-    whole = "\n".join(lines) + "\n"
-    data = np.frombuffer(whole.encode(), np.uint8)
-    ends = np.flatnonzero(data == ord("\n"))
-    starts = np.concatenate(([0], ends[:-1] + 1))
-    counts = np.fromiter(map(str.count, lines, repeat(layout.delimiter)), np.int32, len(lines))
-    odd = counts != len(layout.names) - 1
-    # Blank rows and comments begin with one of these.
-    odd |= np.isin(data[starts], list(f"{layout.delimiter} \t\n#/`".encode()))
-    if '"' in whole:
-        odd |= np.logical_or.reduceat(data == ord('"'), starts)
-    if layout.header and layout.header[-1] in whole:
-        odd |= np.fromiter(map(str.__contains__, lines, repeat(layout.header[-1])), bool, len(lines))
-    indexes: list[int] = np.flatnonzero(odd).tolist()
-    return indexes
 
 
 def _record(lines: list[str], index: int, layout: Layout, ended: bool) -> tuple[list[str], int] | None:
@@ -112,20 +132,14 @@ def _is_row(line: str, layout: Layout) -> bool:
 def _fitted(cells: list[str], line: str, layout: Layout) -> list[str] | None:
     """A cell per column; None for what is no record."""
     width = len(layout.names)
-    if not "".join(cells).strip():
-        return None
-    if (
-        layout.header
-        and text(cells[0]) == layout.header[0]
-        and list(map(text, cells[: len(layout.header)])) == layout.header
-    ):
+    if line == layout.header_line or not "".join(cells).strip():
         return None
     if len(cells) == width:
         return None if COMMENT.match(line) and (line.startswith(("# ", "```")) or not "".join(cells[1:])) else cells
     if COMMENT.match(line):
         return None
-    if len(cells) < (len(layout.header) or width) or "".join(cells[width:]).strip():
-        raise csv.Error(f"expected {len(layout.header) or width} cells, got {len(cells)}")
+    if len(cells) < layout.named or "".join(cells[width:]).strip():
+        raise csv.Error(f"expected {layout.named} cells, got {len(cells)}")
     return (cells + [""] * width)[:width]
 
 

@@ -29,8 +29,9 @@ class Layout(Struct):
     delimiter: str
     """Empty for JSON Lines."""
     names: list[str] = []
-    header: list[str] = []
-    """As written, without empty cells at the end."""
+    named: int = 0
+    """How many cells a row must have: those after them have no name."""
+    header_line: str = ""
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -101,8 +102,8 @@ def find_layout(
         _refuse_other_formats(line, where, opening=not rows)
         if line.lstrip().startswith("{"):
             return Layout(""), 0
-        if named := re.fullmatch('"?sep=(.)"?', line, re.IGNORECASE):
-            delimiter = delimiter or named[1].replace('"', ",").replace("\r", ",")
+        if named := re.fullmatch('"?sep=([,;|\t :])"?', line, re.IGNORECASE):
+            delimiter = delimiter or named[1]
         elif COMMENT.match(line) and not settings.header and not line.startswith(("#,", "#;", "#\t")):
             comment = _Row(index, line.lstrip("#/ "), delimiter)
         elif (row := _Row(index, line, delimiter)).filled:
@@ -163,12 +164,12 @@ def _is_units(row: _Row) -> bool:
 def _past_units(found: tuple[Layout, int], rows: list[_Row]) -> tuple[Layout, int]:
     layout, start = found
     below = next((row for row in rows if row.index >= start), None)
-    return layout, below.index + 1 if layout.header and below and _is_units(below) else start
+    return layout, below.index + 1 if layout.header_line and below and _is_units(below) else start
 
 
 def _with_header(row: _Row, where: str) -> tuple[Layout, int]:
-    header = row.cells[: max(index for index, cell in enumerate(row.cells) if cell) + 1]
-    return Layout(row.delimiter, _names(row.cells, where), header), row.index + 1
+    named = max(index for index, cell in enumerate(row.cells) if cell) + 1
+    return Layout(row.delimiter, _names(row.cells, where), named, row.line), row.index + 1
 
 
 def _without_header(rows: list[_Row], where: str) -> tuple[Layout, int]:
@@ -179,7 +180,7 @@ def _without_header(rows: list[_Row], where: str) -> tuple[Layout, int]:
     if _DATE.fullmatch(last.cells[0]) and not is_number(last.cells[0]):
         names[0] = "time"
     start = next((row for row in rows if row.figures and last.fits(row)), last).index
-    return Layout(last.delimiter, _names(names, where)), start
+    return Layout(last.delimiter, _names(names, where), len(names)), start
 
 
 def _names(cells: list[str], where: str) -> list[str]:

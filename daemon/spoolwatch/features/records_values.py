@@ -3,6 +3,7 @@
 A cell that cannot be used is never raised: it is a fault of its row, with the reason.
 """
 
+import contextlib
 import re
 import struct
 import unicodedata
@@ -93,7 +94,7 @@ def _undecorated(cell: str) -> str:
 
 def _odd_number(cell: Any) -> float:
     """The value of what `float` does not take: NaN if it is missing, infinity if it is no number."""
-    if not cell or is_missing(cell):
+    if not cell or is_missing(cell) or cell in (",", "n,a,"):  # the last two have been through `_with_points`
         return np.nan
     plain = _undecorated(cell) if isinstance(cell, str) else ""
     if _GROUPED.fullmatch(plain):
@@ -104,12 +105,19 @@ def _odd_number(cell: Any) -> float:
 def numbers(cells: Cells, decimal_comma: bool = False) -> Floats:
     """NaN where a cell is missing, and beyond `LARGEST_NUMBER` where it is no usable number."""
     try:
-        return np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+        return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
     except struct.error:  # not all are numbers already
-        if decimal_comma:
-            cells = [cell.translate(_OTHER_MARK) if type(cell) is str and len(cell) > 1 else cell for cell in cells]
+        cells = _with_points(cells) if decimal_comma else cells
         values: Floats = try_array(cells, on_fail=_odd_number, on_type_error=np.nan)
         return values
+
+
+def _with_points(cells: Cells) -> Cells:
+    """Swaps commas and points in text. One long string is far quicker to translate than many short ones."""
+    with contextlib.suppress(TypeError):
+        if len(swapped := "\n".join(cells).translate(_OTHER_MARK).split("\n")) == len(cells):
+            return swapped
+    return [cell.translate(_OTHER_MARK) if isinstance(cell, str) else cell for cell in cells]
 
 
 def why_no_number(name: str, cell: Any, decimal_comma: bool) -> str:
