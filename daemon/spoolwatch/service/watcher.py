@@ -27,7 +27,7 @@ _CHANGES = In.IN_CREATE | In.IN_MOVE | In.IN_DELETE | In.IN_MODIFY | In.IN_ATTRI
 _NOISE = (b"dovecot.index", b"dovecot.list.index", b"dovecot-uidlist", b"maildirsize")
 MOST_HINTS = 20_000
 MOST_WATCHES = 100_000
-_CHECK_SECONDS = 1.0
+_CHECK_SECONDS, _ROOTS_PER_CHECK = 0.9, 50
 _UNWATCHED_SECONDS = 10.0
 
 _log = structlog.get_logger()
@@ -54,26 +54,38 @@ class _Tree:
     def __init__(self, roots: list[bytes], deep: bool, hint: Callable[[list[str | None]], None]) -> None:
         self._inotify = InotifyFD()
         self._deep, self._hint = deep, hint
-        self._roots: dict[bytes, tuple[int, int] | None] = dict.fromkeys(roots)
+        self._roots = deque(roots)
+        self._tops: dict[bytes, tuple[int, int] | None] = {}
+        self._deep_tops: set[bytes] = set()
         self._folders: dict[WatchDescriptor, bytes] = {}
         self._changed: list[str | None] = []
         self._lock = threading.Lock()
         self._closed = False
         self.short = False
         """Whether some folder went without a watch."""
-        self.renew()
+        self.renew(len(roots))
         self._thread = threading.Thread(target=self._listen, name="watcher", daemon=True)
         self._thread.start()
 
-    def renew(self) -> bool:
-        """Watches the roots that have appeared or been replaced; says whether there were any."""
-        replaced = {root: found for root, known in self._roots.items() if (found := _identity(root)) != known}
-        if replaced:
-            with self._lock:
-                for root, identity in replaced.items():
-                    self._remove(root)
-                    self._roots[root] = identity if self._add(root) else None
-        return any(self._roots[root] == identity for root, identity in replaced.items())
+    def renew(self, most: int) -> bool:
+        """Looks at some roots, in turn, and watches those that have appeared or been replaced. True if any were."""
+        renewed = False
+        for _ in range(min(most, len(self._roots))):
+            root = self._roots[0]
+            self._roots.rotate(-1)
+            # A root that is a file, or is not there, is watched from the folder that holds it.
+            folder = root if os.path.isdir(root) else os.path.dirname(root)
+            if (identity := _identity(folder)) != self._tops.get(folder):
+                with self._lock:
+                    if self._tops.get(folder):
+                        self._remove(folder)
+                    self._tops[folder] = identity
+                    if folder == root and self._deep:
+                        self._deep_tops.add(folder)
+                    if not self._add(folder):
+                        self._tops[folder] = None
+                    renewed |= self._tops[folder] == identity
+        return renewed
 
     def close(self) -> None:
         with self._lock:
@@ -97,7 +109,7 @@ class _Tree:
         if len(self._folders) >= MOST_WATCHES:
             self.short = True
             return False
-        mask = Mask(_CHANGES if folder in self._roots else _CHANGES | In.IN_DONT_FOLLOW)
+        mask = Mask(_CHANGES if folder in self._tops else _CHANGES | In.IN_DONT_FOLLOW)
         try:
             watch = self._inotify.add_callback(folder, mask, self, CallbackId(0))
         except OSError as error:
@@ -107,11 +119,14 @@ class _Tree:
             self._folders[watch] = folder
         return watch >= 0
 
+    def _is_deep(self, folder: bytes) -> bool:
+        return folder in self._deep_tops or folder not in self._tops
+
     def _add(self, top: bytes) -> bool:
         """Breadth first, so that inboxes come before their subfolders when watches run out."""
         if not self._watch(top):
             return False
-        waiting = deque([top] if self._deep else [])
+        waiting = deque([top] if self._is_deep(top) else [])
         while waiting:
             folder = waiting.popleft()
             names = _subfolders(folder)
@@ -139,7 +154,7 @@ class _Tree:
         if (folder := self._folders.get(event.wd)) is None or event.name.startswith(_NOISE):
             return
         path = folder + b"/" + event.name if event.name else folder
-        if event.mask & In.IN_ISDIR and self._deep and event.name:
+        if event.mask & In.IN_ISDIR and event.name and self._is_deep(folder):
             if event.is_moved_from:
                 self._remove(path)
             elif not event.is_delete and not (event.name == b"tmp" and os.path.isdir(folder + b"/cur")):
@@ -148,13 +163,13 @@ class _Tree:
 
     def on_watch_deleted(self, wd: WatchDescriptor) -> None:
         # A folder that is made again often has the same inode.
-        if (folder := self._folders.pop(wd, None)) in self._roots:
-            self._roots[folder] = None
+        if (folder := self._folders.pop(wd, None)) is not None and folder in self._tops:
+            self._tops[folder] = None
             self._changed.append(None)
 
     def on_queue_overflow(self) -> None:
-        for root in self._roots:
-            self._add(root)
+        for top in self._tops:
+            self._add(top)
 
     def on_events_lost(self) -> None:
         self._changed.append(None)
@@ -203,7 +218,7 @@ class Watcher:
         for name, tree in self._trees.items():
             if tree and tree.short:
                 self._warn(name, f"out of watches (at most {MOST_WATCHES} a source); see fs.inotify.max_user_watches")
-            if (tree and tree.renew()) or (prompt and (tree is None or tree.short)):
+            if (tree and tree.renew(_ROOTS_PER_CHECK)) or (prompt and (tree is None or tree.short)):
                 self._note(name, [None])
 
     def _note(self, name: str, paths: list[str | None]) -> None:

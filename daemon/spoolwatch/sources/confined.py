@@ -116,7 +116,7 @@ class Confined:
         return found
 
     def stamp(self, *paths: bytes, surely: bool = True) -> int | None:
-        """Differs after any change to the paths; None if that is not sure. Reads nothing, so links may lie on the way."""
+        """Differs after any change to the paths; None if that is not sure. Links may lie on the way."""
         stamps = 0
         for path in paths:
             try:

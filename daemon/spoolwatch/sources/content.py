@@ -9,6 +9,8 @@ import io
 import lzma
 import zlib
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import lz4.block
 import zstandard
@@ -35,18 +37,19 @@ def _read_lz4(stored: io.BytesIO) -> bytes:
     return plain.getvalue()
 
 
-def _bounded(read: Callable[[int], bytes]) -> bytes:
+def _read_stream(opener: Callable[[io.BytesIO], Any], stored: io.BytesIO) -> bytes:
     plain = io.BytesIO()
-    while plain.tell() <= LARGEST_MESSAGE and (chunk := read(1 << 16)):
-        plain.write(chunk)
+    with opener(stored) as stream:
+        while plain.tell() <= LARGEST_MESSAGE and (chunk := stream.read(1 << 16)):
+            plain.write(chunk)
     return plain.getvalue()
 
 
 _READERS: dict[bytes, Callable[[io.BytesIO], bytes]] = {
-    b"\x1f\x8b": lambda stored: _bounded(gzip.GzipFile(fileobj=stored).read),
-    b"\x28\xb5\x2f\xfd": lambda stored: _bounded(zstandard.ZstdDecompressor().stream_reader(stored).read),
-    b"\xfd7zXZ\x00": lambda stored: _bounded(lzma.LZMAFile(stored).read),
-    b"BZh": lambda stored: _bounded(bz2.BZ2File(stored).read),
+    b"\x1f\x8b": partial(_read_stream, gzip.open),
+    b"\x28\xb5\x2f\xfd": partial(_read_stream, zstandard.open),
+    b"\xfd7zXZ\x00": partial(_read_stream, lzma.open),
+    b"BZh": partial(_read_stream, bz2.open),
     _LZ4: _read_lz4,
 }
 ENCODED = (*_READERS, _ENCRYPTED)

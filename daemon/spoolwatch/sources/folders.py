@@ -15,22 +15,28 @@ from spoolwatch.sources.confined import text
 
 Role = Literal["ordinary", "junk", "trash", "sent"]
 
-_TRASH = """trash, bin, deleted, deleted items, deleted messages, expunged, papierkorb, gelöschte elemente, gelöschte objekte,
+_TRASH = """
+    trash, bin, deleted, deleted items, deleted messages, expunged, papierkorb, gelöschte elemente, gelöschte objekte,
     gelöscht, corbeille, éléments supprimés, papelera, elementos eliminados, cestino, posta eliminata, lixeira, lixo,
     itens excluídos, itens eliminados, prullenbak, verwijderde items, kosz, elementy usunięte, koš, papperskorg,
-    papperskorgen, borttaget, papirkurv, roskakori, корзина, удаленные, удалённые, ゴミ箱, ごみ箱, 削除済みアイテム, 已删除,
-    已删除邮件, 垃圾桶, 휴지통, 지운 편지함"""
-_JUNK = """junk, spam, junk e-mail, junk email, junk mail, bulk, bulk mail, spambox, caughtspam, spamverdacht, unerwünscht,
+    papperskorgen, borttaget, papirkurv, roskakori, корзина, удаленные, удалённые, ゴミ箱, ごみ箱, 削除済みアイテム,
+    已删除, 已删除邮件, 垃圾桶, 휴지통, 지운 편지함
+"""
+_JUNK = """
+    junk, spam, junk e-mail, junk email, junk mail, bulk, bulk mail, spambox, caughtspam, spamverdacht, unerwünscht,
     courrier indésirable, indésirables, pourriel, pourriels, correo no deseado, no deseado, posta indesiderata,
     indesiderata, lixo eletrônico, lixo eletrónico, ongewenste e-mail, ongewenst, wiadomości-śmieci, nevyžádaná pošta,
     skräppost, uønsket e-post, uønsket mail, roskaposti, спам, нежелательная почта, 迷惑メール, 垃圾邮件, 垃圾郵件,
-    스팸, 스팸함, 정크 메일"""
-_SENT = """sent, sent items, sent messages, sent mail, outbox, drafts, draft, templates, postponed, gesendet,
-    gesendete elemente, gesendete objekte, entwürfe, envoyés, éléments envoyés, messages envoyés, brouillons, enviados,
-    enviadas, elementos enviados, itens enviados, borradores, rascunhos, posta inviata, inviata, bozze, verzonden,
-    verzonden items, concepten, wysłane, elementy wysłane, kopie robocze, odeslaná pošta, koncepty, skickat, sendt,
-    utkast, kladder, lähetetyt, luonnokset, отправленные, черновики, 送信済み, 送信済みアイテム, 送信済みトレイ, 下書き,
-    已发送, 已发送邮件, 草稿, 草稿箱, 寄件備份, 보낸 편지함, 임시 보관함"""
+    스팸, 스팸함, 정크 메일
+"""
+_SENT = """
+    sent, sent items, sent messages, sent mail, outbox, drafts, draft, templates, postponed, gesendet,
+    gesendete elemente, gesendete objekte, entwürfe, envoyés, éléments envoyés, messages envoyés, brouillons,
+    enviados, enviadas, elementos enviados, itens enviados, borradores, rascunhos, posta inviata, inviata, bozze,
+    verzonden, verzonden items, concepten, wysłane, elementy wysłane, kopie robocze, odeslaná pošta, koncepty,
+    skickat, sendt, utkast, kladder, lähetetyt, luonnokset, отправленные, черновики, 送信済み, 送信済みアイテム,
+    送信済みトレイ, 下書き, 已发送, 已发送邮件, 草稿, 草稿箱, 寄件備份, 보낸 편지함, 임시 보관함
+"""
 STORE_NAMES = frozenset({b"Maildir", b"maildir", b".maildir", b"mail", b"Mail", b"mails", b"mbox"})
 """What the folder that holds an account's mail is called, inside the account's own."""
 _DOMAIN = re.compile(rb"(?:[a-z0-9-]+\.)+(?:[a-z]{2,}|xn--[a-z0-9-]+)")

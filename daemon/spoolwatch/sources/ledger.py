@@ -27,8 +27,10 @@ class Sighting(Struct, array_like=True, order=True, gc=False):
     """A copy of a message that is new, or has changed, since the ledger last heard of it. Sorts by event time."""
 
     time: float
+    offset: int
+    """In an mbox."""
     key: bytes
-    """The same for every copy in the mailbox."""
+    """What the store calls the message, whatever its flags."""
     changed: int
     """When the copy was last moved or written, in nanoseconds."""
     folder: bytes
@@ -36,14 +38,13 @@ class Sighting(Struct, array_like=True, order=True, gc=False):
     detail: bytes
     """What changes with its flags."""
     size: int
-    position: int
-    """The inode of a Maildir file, or the offset in an mbox."""
     read: bool
     deleted: bool
+    inode: int = 0
     doubted: bool = False
     """The flags may be the sender's own."""
-    appended: bool = False
-    """Found past the known end of an mbox."""
+    added: bool = False
+    """Surely a new copy, and not a known one with other flags."""
     counted: bool = False
     """Known to have been counted under another key."""
 
@@ -51,6 +52,7 @@ class Sighting(Struct, array_like=True, order=True, gc=False):
 class Row(Struct, array_like=True, gc=False):
     time: float
     size: int
+    inode: int
     places: dict[bytes, bytes] = {}
     """The detail of the copy in each folder."""
     left: dict[bytes, int] = {}
@@ -63,18 +65,17 @@ class Row(Struct, array_like=True, gc=False):
     doubted: bool = False
     """Its flags say nothing: it came with them, or the user wrote it."""
     likeness: bytes = b""
+    """What finds the row when a copy comes under another key."""
+    key: bytes = b""
+    """The key that it is stored under, once it has others."""
 
     def stays(self, folder: bytes) -> bool:
         return folder in self.places and folder not in self.left
 
-    def twin(self) -> "Row":
-        """The row of a copy that has another key."""
-        left = dict.fromkeys(self.places, 0) | dict.fromkeys(self.left, 0)
-        return msgspec.structs.replace(self, places={}, left=left, due=0.0)
-
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Row).decode
+# In place of a row, a message's other keys hold its first.
+_decode = msgspec.msgpack.Decoder(Row | bytes).decode
 
 
 class Ledger:
@@ -82,22 +83,29 @@ class Ledger:
         """Lessons fall due on multiples of `patience`, for a store that is cheaper to visit for many at once."""
         self._teaching, self._ham_after, self._patience = settings.learn_from_folders, settings.ham_after, patience
         self._rows, self._alike, self._due = shelf.within("rows"), shelf.within("alike"), shelf.within("due")
-        self._new_rows: dict[bytes, Row] = {}
+        self._new_rows: dict[bytes, Row | bytes] = {}
         self._new_alike: dict[bytes, bytes] = {}
 
     def get(self, account: bytes, key: bytes) -> Row | None:
         """A row to change only through this class."""
         name = account + b"\0" + key
-        if row := self._new_rows.get(name):
-            return row
-        stored = self._rows.get(name)
-        return _decode(stored) if stored else None
+        if (found := self._new_rows.get(name)) is None:
+            if (stored := self._rows.get(name)) is None:
+                return None
+            found = _decode(stored)
+        return found if isinstance(found, Row) else self.get(account, found)
 
     def alike(self, account: bytes, likeness: bytes) -> Row | None:
         """The latest row with this likeness."""
         name = account + b"\0" + likeness
         key = self._new_alike.get(name) or self._alike.get(name)
-        return self.get(account, key) if key else None
+        if not key or not (row := self.get(account, key)):
+            return None
+        row.key = row.key or key
+        return row
+
+    def has_alike(self, account: bytes, prefix: bytes) -> bool:
+        return next(self._alike.items(account + b"\0" + prefix), None) is not None
 
     def lesson(self, row: Row, folder: Folder, seen: Sighting, now: float) -> Lesson | None:
         """What the sighting would teach. Changes nothing."""
@@ -129,7 +137,9 @@ class Ledger:
         return (now if row.places or row.left else seen.time) + self._ham_after
 
     def enter(self, row: Row, folder: Folder, seen: Sighting, lesson: Lesson | None, now: float) -> None:
-        name = folder.account + b"\0" + seen.key
+        name = folder.account + b"\0" + (row.key or seen.key)
+        if row.key and row.key != seen.key:
+            self._new_rows[folder.account + b"\0" + seen.key] = row.key
         if lesson and lesson.teacher != "operator":
             row.teacher = lesson.teacher
             row.junked = time.time_ns() if lesson.teacher == "junk" else 0
@@ -138,7 +148,7 @@ class Ledger:
             visit = due + (-due % self._patience if self._patience else 0)
             self._due.put(_DUE.pack(visit) + name, b"")
         row.due = due
-        if row.likeness and not row.places:
+        if row.likeness and not (row.places or row.left):
             self._new_alike[folder.account + b"\0" + row.likeness] = seen.key
         row.places[folder.name] = seen.detail
         if seen.deleted:
@@ -152,7 +162,7 @@ class Ledger:
         if (row := self.get(account, key)) and row.places.get(folder) == detail:
             del row.places[folder]
             row.left[folder] = time.time_ns()
-            self._new_rows[account + b"\0" + key] = row
+            self._new_rows[account + b"\0" + (row.key or key)] = row
 
     def ripe(self, now: float) -> Iterator[tuple[bytes, bytes, bytes]]:
         """The account, folder and detail of copies whose time has come. They are forgotten, so as to be seen again."""
@@ -184,7 +194,8 @@ class Ledger:
         """The key, folder and detail of a mailbox's copies, a page at a time."""
         skip = len(account) + 1
         for page in self._pages(account + b"\0"):
-            yield [(name[skip:], *place) for name, row in page for place in _decode(row).places.items()]
+            rows = [(name[skip:], row) for name, stored in page if isinstance(row := _decode(stored), Row)]
+            yield [(key, folder, detail) for key, row in rows for folder, detail in row.places.items()]
 
     def accounts(self) -> Iterator[bytes]:
         self.save()
@@ -200,9 +211,13 @@ class Ledger:
         for page in self._pages(b""):
             for name, stored in page:
                 row = _decode(stored)
-                if not row.places and max(row.left.values()) < horizon:
+                account, _, key = name.partition(b"\0")
+                if not isinstance(row, Row):
+                    first = self.get(account, row)
+                    if not first or not any(key in detail for detail in first.places.values()):
+                        self._rows.delete(name)
+                elif not row.places and max(row.left.values()) < horizon:
                     self._rows.delete(name)
-                    account, _, key = name.partition(b"\0")
                     if self._alike.get(account + b"\0" + row.likeness) == key:
                         self._alike.delete(account + b"\0" + row.likeness)
             yield
@@ -216,4 +231,4 @@ class Ledger:
 
 def _arrives(row: Row, folder: Folder, seen: Sighting) -> bool:
     """A change of flags may be noticed as a leaving and a coming, but then the change came before the leaving."""
-    return not row.stays(folder.name) and seen.changed > row.left.get(folder.name, 0)
+    return seen.added or (not row.stays(folder.name) and seen.changed > row.left.get(folder.name, 0))

@@ -5,6 +5,7 @@ and bytes. A file that vanishes before it is read is passed over: if it was move
 """
 
 import os
+import re
 import stat
 import struct
 import time
@@ -24,7 +25,8 @@ from spoolwatch.sources.spool import DEEPEST, Spool
 
 _PARTS = (b"new", b"cur")
 """In the order in which messages move, so that a listing misses none."""
-_LIKENESS = struct.Struct(">QQQ")
+_STEM = struct.Struct(">QQ")
+_NAMED_BY_DOVECOT = re.compile(rb"(\d+)\.M\d+P\d+\.")
 _PAGE = 500
 # A file that is written in place, against the rules, is given this long to be finished.
 _UNFINISHED_SECONDS, _UNENDED_SECONDS = 60.0, 0.5
@@ -45,8 +47,8 @@ def _stated_size(key: bytes) -> int:
 
 def _is_backdated(seen: Sighting) -> bool:
     """Dovecot names a message when it saves it, and dates an imported one as the client says."""
-    named = seen.key.partition(b".")[0]
-    return b",S=" in seen.key and named.isdigit() and int(named) > seen.time + 3600
+    named = _NAMED_BY_DOVECOT.match(seen.key)
+    return bool(named and b",S=" in seen.key and int(named[1]) > seen.time + 3600)
 
 
 class MaildirSource(Spool):
@@ -249,10 +251,8 @@ class MaildirSource(Spool):
                 self._ledger.leave(folder.account, key, folder.name, prefix + name)
             else:
                 moment = max(0.0, min(status.st_mtime, status.st_ctime))
-                flags = (b"S" in info, b"T" in info)
-                seen = Sighting(
-                    moment, key, status.st_ctime_ns, path, prefix + name, status.st_size, status.st_ino, *flags
-                )
+                copy = (status.st_ctime_ns, path, prefix + name, status.st_size)
+                seen = Sighting(moment, 0, key, *copy, b"S" in info, b"T" in info, status.st_ino)
                 imported = self._is_overdue(moment) and (part == b"cur" or _is_backdated(seen))
                 self._queue(folder, seen, imported or self._was_there(moment))
 
@@ -274,30 +274,43 @@ class MaildirSource(Spool):
     def _take(self, folder: Folder, seen: Sighting, history: bool) -> Mail | None:
         row = self._ledger.get(folder.account, seen.key)
         # Names should be unique, but a name that comes back on another file is another message.
-        if row and (row.size == seen.size or int(row.time) == int(seen.time) or folder.name in row.places):
-            return self._enter(row, folder, seen, False, None)
-        if history and self._is_old(folder, seen):
+        if not row or not (row.size == seen.size or int(row.time) == int(seen.time) or folder.name in row.places):
+            return self._take_unknown(folder, seen, history)
+        if seen.deleted and row.stays(folder.name) and seen.key not in row.places[folder.name]:
+            return None  # the folder has a second copy, which stands for both
+        return self._enter(row, folder, seen, False, None)
+
+    def _take_unknown(self, folder: Folder, seen: Sighting, history: bool) -> Mail | None:
+        """A delivery, or a known message that was given a new name as it was moved or copied."""
+        stem = _STEM.pack(int(seen.time), seen.size)
+        old = history and self._is_old(folder, seen)
+        if old and (self._was_there(seen.time) or not self._ledger.has_alike(folder.account, stem)):
             mail = self._mail(folder, seen)
             mail.unread = "old"
         elif loaded := self._load(folder, seen):
             mail = loaded
         else:
             return None
-        mark = zlib.crc32(mail.raw[-256:], zlib.crc32(mail.raw[:1024])) if mail.raw else seen.position
-        likeness = _LIKENESS.pack(int(seen.time), seen.size, mark)
-        original = self._original(folder, likeness)
-        if not original and seen.time <= self._progress.checked:
-            original = self._original(folder, _LIKENESS.pack(int(seen.time), seen.size, seen.position))
-        row = original.twin() if original else self._new_row(folder, seen)
+        # Where the bytes were not read, only a hard link can be recognised.
+        mark = zlib.crc32(mail.raw[-256:], zlib.crc32(mail.raw[:1024])) if mail.raw else seen.inode
+        row = self._original(folder, seen, likeness := stem + mark.to_bytes(8))
+        if not row and mail.raw and seen.time <= self._progress.checked:
+            row = self._original(folder, seen, stem + seen.inode.to_bytes(8))
+        if row:
+            seen.added = True
+            return self._enter(row, folder, seen, False, mail)
+        row = self._new_row(folder, seen)
         row.likeness = likeness
-        return self._enter(row, folder, seen, not original and folder.role != "sent", mail)
+        return self._enter(row, folder, seen, folder.role != "sent", mail)
 
-    def _original(self, folder: Folder, likeness: bytes) -> Row | None:
-        """The message that this is a copy of. The same bytes twice in one folder are two deliveries."""
-        row = self._ledger.alike(folder.account, likeness)
-        if row and not row.stays(folder.name) and (row.places.keys() | row.left.keys()) - {folder.name}:
-            return row
-        return None
+    def _original(self, folder: Folder, seen: Sighting, likeness: bytes) -> Row | None:
+        """The message that this is a copy of. The same bytes twice in one folder are two deliveries, unless linked."""
+        if not (row := self._ledger.alike(folder.account, likeness)):
+            return None
+        linked = (row.inode, row.time) == (seen.inode, seen.time)
+        if row.stays(folder.name):
+            return row if linked and _NAMED_BY_DOVECOT.match(seen.key) else None
+        return row if linked or (row.places.keys() | row.left.keys()) - {folder.name} else None
 
     def _mail(self, folder: Folder, seen: Sighting) -> Mail:
         return Mail(b"", seen.time, text(self._root.absolute(join(seen.folder, seen.detail))), folder.mailbox)

@@ -353,9 +353,9 @@ class MboxSource(Spool):
             history = self._was_there(moment) and frame.offset < first_size
             history |= b"x-uid" in frame.marks and self._is_overdue(moment + 1)
             size, flags = frame.end - frame.offset, (detail == _READ, detail == _DELETED)
-            seen = Sighting(moment, key, status.st_ctime_ns, path, detail, size, frame.offset, *flags)
+            seen = Sighting(moment, frame.offset, key, status.st_ctime_ns, path, detail, size, *flags)
             seen.doubted = bool(detail) and not (history and stored)
-            seen.appended, seen.counted = not file.passing, bool(file.passing and file.passing.grown == frame.offset)
+            seen.added, seen.counted = not file.passing, bool(file.passing and file.passing.grown == frame.offset)
             file.waiting += 1
             self._queue(folder, seen, history)
         if found:
@@ -406,7 +406,7 @@ class MboxSource(Spool):
 
     def _take(self, folder: Folder, seen: Sighting, history: bool) -> Mail | None:
         row, mail = self._ledger.get(folder.account, seen.key), None
-        if row and seen.appended and row.stays(folder.name):
+        if row and seen.added and row.stays(folder.name):
             # The same message again, or a turn that is repeated after a stop: only a pass can tell.
             self._forget_cursor(seen.folder)
         elif row:
@@ -423,13 +423,13 @@ class MboxSource(Spool):
         return mail
 
     def _mail(self, folder: Folder, seen: Sighting) -> Mail:
-        return Mail(b"", seen.time, f"{text(self._root.absolute(seen.folder))} at byte {seen.position}", folder.mailbox)
+        return Mail(b"", seen.time, f"{text(self._root.absolute(seen.folder))} at byte {seen.offset}", folder.mailbox)
 
     def _load(self, folder: Folder, seen: Sighting) -> Mail | None:
         if self._files[seen.folder].cursor is None:
             return None
         with contextlib.suppress(OSError), self._root.open(*os.path.split(seen.folder)) as (descriptor, status):
-            frame = framing.frame_at(descriptor, seen.position, seen.position + seen.size)
+            frame = framing.frame_at(descriptor, seen.offset, seen.offset + seen.size)
             stored = framing.message(descriptor, frame)
             unmoved = status.st_ctime_ns == seen.changed or (
                 frame.envelope.startswith(b"From ") and framing.next_offset(descriptor, frame.end, status.st_size)

@@ -1,4 +1,4 @@
-"""Whose mbox a file is, and which of their folders, told from where it lies. Paths are absolute, less the first slash."""
+"""Whose mbox a file is, and which of their folders, told from where it lies. Paths are relative to /."""
 
 import os
 

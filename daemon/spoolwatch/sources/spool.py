@@ -259,7 +259,7 @@ class Spool(ABC):
 
     @staticmethod
     def _new_row(folder: Folder, seen: Sighting) -> Row:
-        return Row(seen.time, seen.size, doubted=seen.doubted or folder.role == "sent")
+        return Row(seen.time, seen.size, seen.inode, doubted=seen.doubted or folder.role == "sent")
 
     def _enter(self, row: Row, folder: Folder, seen: Sighting, delivery: bool, mail: Mail | None) -> Mail | None:
         """Enters a sighting and returns its item, if it has one. `mail` is the message, where it is already at hand."""
