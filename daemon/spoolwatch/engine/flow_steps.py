@@ -57,8 +57,8 @@ _LONGEST_GAP = 3 * _DAY
 _SHAPE = 4.0
 # One minute cannot pay for entering a rare regime, so a single burst never does.
 _MOST_EVIDENCE = 6.0
-# The stream is said to have moved only at this probability, so that its regime does not flicker.
-_SURE = 0.8
+# The stream is said to have left a regime only below this probability, so that it does not flicker.
+_DOUBTED = 0.1
 
 
 @kernel
@@ -201,8 +201,7 @@ def _close_minute(row: Floats, work: Floats) -> int:
     _weigh_regimes(row, log_emission)
     filter_step(chain, log_emission, work)
     extend_band(row[BAND:], chain, STATES, log_emission, row[CLOCK], work)
-    current = likeliest(chain, STATES)
-    current = current if chain[current] >= _SURE else int(ledger[CURRENT])
+    current = likeliest(chain, STATES) if chain[int(ledger[CURRENT])] < _DOUBTED else int(ledger[CURRENT])
     count_transition(chain, STATES, int(ledger[CURRENT]), current, _MEMORY)
     if current != ledger[CURRENT]:
         if ledger[CURRENT] == FLOOD and ledger[STAYED] >= LASTING:

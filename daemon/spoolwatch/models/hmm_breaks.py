@@ -1,0 +1,146 @@
+"""Where a series breaks: the least-squares partition into levels and straight trends, at a price per break.
+
+A break must stand out from the noise, whose autocorrelation raises the price, or else be large in the picture as a
+whole. So a smooth trend, a season and plain noise have none. Any finite or missing values get an answer.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from spoolwatch.events import Floats, Ints
+from spoolwatch.models.compiled import kernel
+
+# Longer series are searched on a grid of this many points, and each break is then placed exactly.
+_GRID = 20_000
+# Candidates for the break before: this many neighbours, then as many again for each doubling of the distance.
+_NEAR = 24
+# A slope costs this share of a break.
+_SLOPE_PRICE = 0.6
+
+
+class Partition(NamedTuple):
+    bounds: Ints
+    """0, each break, and the length."""
+    residuals: Floats
+    """(fields, rows), as all series here are."""
+    slopes: Floats
+    """(fields, segments): 0 where a segment is level."""
+
+
+@kernel
+def _gain(sums: Floats, first: int, end: int, price: float) -> float:
+    """The squares that a level, or a trend where that is worth its price, explains in the rows from first to end."""
+    rows, total = float(end - first), 0.0
+    for field in range(sums.shape[1] // 2):
+        level = sums[end, 2 * field] - sums[first, 2 * field]
+        tilt = sums[end, 2 * field + 1] - sums[first, 2 * field + 1] - level * (first + end - 1) / 2
+        total += level * level / rows + max(12 * tilt * tilt / (rows * rows * rows - rows + 1e-9) - price, 0.0)
+    return total
+
+
+@kernel
+def _search(sums: Floats, shortest: int, price: float, slope_price: float, before: Ints) -> None:
+    """Fills in, for each grid point, the last break of the best partition up to it."""
+    rows, points = len(sums) - 1, len(before) - 1
+    best = np.zeros(points + 1)
+    for point in range(1, points + 1):
+        end, best[point] = point * rows // points, -math.inf
+        # The break that won a point ago stays in the running, however far back it is.
+        candidate, following, stride = int(before[point - 1]), point - 1, 1
+        while candidate >= 0:
+            first = candidate * rows // points
+            if end - first >= shortest:
+                score = best[candidate] + _gain(sums, first, end, slope_price) - price
+                if score > best[point]:
+                    best[point], before[point] = score, candidate
+            if point - following > _NEAR * stride and following % (2 * stride) == 0:
+                stride *= 2
+            candidate, following = following, following - stride
+
+
+@kernel
+def _sharpen(sums: Floats, shortest: int, slope_price: float, bounds: Ints) -> None:
+    for at in range(1, len(bounds) - 1):
+        first, end, best = int(bounds[at - 1]), int(bounds[at + 1]), -math.inf
+        for cut in range(first + shortest, end - shortest + 1):
+            score = _gain(sums, first, cut, slope_price) + _gain(sums, cut, end, slope_price)
+            if score > best:
+                best, bounds[at] = score, cut
+
+
+def partition(series: Floats, prices: Floats, shortest: int, slope_price: float = _SLOPE_PRICE) -> Partition:
+    """`prices` gives, for each field, the squares that a break in that field alone must explain."""
+    fields, rows = series.shape
+    sums, scaled = np.zeros((rows + 1, 2 * fields)), series / np.sqrt(prices)[:, None]
+    for field, values in enumerate(scaled):
+        sums[1:, 2 * field], sums[1:, 2 * field + 1] = values.cumsum(), (values * np.arange(rows)).cumsum()
+    before = np.zeros(min(rows, _GRID) + 1, np.int32)
+    # Each further field gains a little at any break by chance.
+    _search(sums, shortest, 1 + (fields - 1) * 0.6 / math.log(rows), slope_price, before)
+    points = [len(before) - 1]
+    while points[-1]:
+        points.append(int(before[points[-1]]))
+    bounds = (np.array(points[::-1]) * rows // points[0]).astype(np.int32)
+    _sharpen(sums, shortest, slope_price, bounds)
+    return fitted(series, bounds, prices * slope_price)
+
+
+def fitted(series: Floats, bounds: Ints, slope_prices: Floats) -> Partition:
+    residuals, slopes = np.empty_like(series), np.zeros((len(series), len(bounds) - 1))
+    for segment, (first, end) in enumerate(pairwise(bounds.tolist())):
+        part, time = series[:, first:end], np.arange(end - first) - (end - first - 1) / 2
+        tilt, spread = part @ time, max(float(time @ time), 1e-9)
+        slopes[:, segment] = np.where(tilt**2 / spread > slope_prices, tilt / spread, 0)
+        residuals[:, first:end] = part - part.mean(axis=1, keepdims=True) - np.outer(slopes[:, segment], time)
+    return Partition(bounds, residuals, slopes)
+
+
+def autocorrelation(residuals: Floats) -> Floats:
+    lagged = np.einsum("ft,ft->f", residuals[:, 1:], residuals[:, :-1])
+    return np.asarray(lagged / (np.einsum("ft,ft->f", residuals, residuals) + 1e-300))
+
+
+def _prices(found: Partition, noise: Floats) -> Floats:
+    """What the residuals of a partition say that a break should cost, in a series of variance 1."""
+    rows, segments = found.residuals.shape[1], len(found.bounds) - 1
+    spent = 2 * segments - 1 + np.count_nonzero(found.slopes, axis=1)
+    freedom = np.maximum(rows - spent, rows / 4)
+    variance = np.maximum((found.residuals**2).sum(axis=1) / freedom, noise)
+    # Fitting hides some of the autocorrelation.
+    memory = autocorrelation(found.residuals)
+    memory = (memory + (1 + 3 * memory.clip(0)) * spent / rows).clip(0, 0.999)
+    significant = _significance(rows) * variance
+    visible = np.maximum(_visible_share(rows), P["rss"] * variance) * rows * math.sqrt(len(variance))
+    return np.asarray(np.maximum(significant, np.minimum(significant * (1 + memory) / (1 - memory), visible)))
+
+
+P = dict(rss=0.25, vis=0.55, floor=0.015, c=2.2, c0=5.0, small=40.0, noise=0.3)
+
+
+def _significance(rows: int) -> float:
+    """Variances that a break must explain; white noise does so about once in a hundred series."""
+    return P["c"] * math.log(rows) + P["c0"] + P["small"] / rows
+
+
+def _visible_share(rows: int) -> float:
+    """The share of the variance that makes a break plain to see in a plot."""
+    return max(P["vis"] / math.sqrt(rows), P["floor"])
+
+
+def find_breaks(series: Floats) -> tuple[Partition, Floats]:
+    """For fields of variance 1. Returns the partition and its prices."""
+    rows = series.shape[1]
+    shortest = 3 if rows < 300 else 5
+    noise = np.maximum(np.minimum(np.diff(series).var(axis=1) / 2, 1) * P["noise"], 1e-6)
+    # From too many breaks upwards: with too few, the missing ones would pass for autocorrelation.
+    prices = np.maximum(_significance(rows) * noise, min(1e-3 * rows, 1.0))
+    for _ in range(12):
+        found = partition(series, prices, shortest)
+        asked = _prices(found, noise)
+        if (asked < 1.05 * prices).all():
+            break
+        prices = np.maximum(prices, asked)
+    return found, prices
