@@ -84,7 +84,7 @@ def _follow(state_dir: Path, position: int, wanted: stored.Filter, as_json: bool
 @json_option
 @click.pass_context
 def alerts(
-    context: click.Context, limit: int | None, follow: bool, config_path: Path | None, as_json: bool, **filters: Any
+    context: click.Context, /, limit: int | None, follow: bool, config_path: Path | None, as_json: bool, **filters: Any
 ) -> None:
     """List incidents, oldest first. Repeat an option to allow several values.
 

@@ -19,13 +19,14 @@ from spoolwatch.events import SpoolwatchError
 from spoolwatch.pipeline.step import Pipeline
 from spoolwatch.pipeline.warming import compile_kernels
 from spoolwatch.service import systemd
+from spoolwatch.service.outlets import Outlets
 from spoolwatch.store import locks
-from spoolwatch.store.alert_log import AlertLog
+from spoolwatch.store.backup import restore_waits
 from spoolwatch.store.database import Database, open_state
 
 log = structlog.get_logger()
 
-_IDLE_STEP = 1.0
+_IDLE_STEP, _RESTORE_POLL = 1.0, 0.1
 _PROGRESS_EVERY = 10.0
 
 
@@ -37,6 +38,7 @@ class Service:
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._progress_at = self._alive_at = time.monotonic()
         self._problems: dict[str, str] = {}
+        self._items: dict[str, int] = {}
 
     def run(self, *, once: bool) -> dict[str, int]:
         """Returns how many items each source has had."""
@@ -44,22 +46,30 @@ class Service:
             signal.signal(stop, self._on_signal)
         signal.signal(signal.SIGHUP, self._on_signal)
         state_dir = self._config.state_dir
-        with open_state(state_dir, create=True) as database, locks.sole_instance(state_dir), ExitStack() as running:
-            database.check_integrity()
-            while True:
-                pipeline = Pipeline(database, self._config)
-                gc.freeze()  # what has been loaded stays, so collections need not walk it
+        while self._restore_is_over():
+            with open_state(state_dir, create=True) as database, locks.sole_instance(state_dir), ExitStack() as running:
+                database.check_integrity()
+                outlets = running.enter_context(closing(Outlets(database, self._config, once=once)))
                 if once:
-                    self._clear_backlog(database, pipeline)
+                    self._clear_backlog(self._pipeline(database), outlets)
                     break
-                config = self._watch(database, pipeline, running)
-                if config is None:
-                    break
-                self._config = config
-                del pipeline
-                gc.unfreeze()
-                gc.collect()
-        return {name: stream.feed.tally.items for name, stream in pipeline.streams.items()}
+                while self._watch(self._pipeline(database), outlets, running):
+                    pass
+        return self._items
+
+    def _restore_is_over(self) -> bool:
+        """Waits for that. False when told to stop."""
+        while not self._stopping and restore_waits(self._config.state_dir):
+            self._sleep(_RESTORE_POLL)
+        return not self._stopping
+
+    def _pipeline(self, database: Database) -> Pipeline:
+        if self._items:  # an earlier one's models go before the next are loaded
+            gc.unfreeze()
+            gc.collect()
+        pipeline = Pipeline(database, self._config)
+        gc.freeze()  # what has been loaded stays, so collections need not walk it
+        return pipeline
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if number == signal.SIGHUP:
@@ -71,46 +81,52 @@ class Service:
     def _wake(self) -> None:
         self._wake_ups.put(None)
 
-    def _step(self, pipeline: Pipeline, alert_log: AlertLog) -> bool:
+    def _step(self, pipeline: Pipeline, outlets: Outlets) -> bool:
         more = pipeline.step(lambda: self._stopping)
-        alert_log.catch_up()
+        outlets.catch_up()
         self._log_changes(pipeline, more)
         return more
 
-    def _clear_backlog(self, database: Database, pipeline: Pipeline) -> None:
-        alert_log = AlertLog(database, self._config.alert_log)
-        while self._step(pipeline, alert_log) and not self._stopping:
-            pass
+    def _finish(self, pipeline: Pipeline) -> None:
         pipeline.finish()
+        self._items = {name: stream.feed.tally.items for name, stream in pipeline.streams.items()}
 
-    def _watch(self, database: Database, pipeline: Pipeline, running: ExitStack) -> Config | None:
-        """Serves until told to stop, or to go on with the configuration that it returns."""
+    def _clear_backlog(self, pipeline: Pipeline, outlets: Outlets) -> None:
+        while self._step(pipeline, outlets) and not self._stopping:
+            pass
+        self._finish(pipeline)
+        if not self._stopping:
+            outlets.send_what_is_due()
+
+    def _watch(self, pipeline: Pipeline, outlets: Outlets, running: ExitStack) -> bool:
+        """Serves until told to stop, to give way to a restore, or to reload. True for the last."""
         from spoolwatch.service.watcher import Watcher
 
-        alert_log = AlertLog(database, self._config.alert_log)
         sources = {name: stream.feed.source for name, stream in pipeline.streams.items()}
-        config = None
+        state_dir, reloaded = self._config.state_dir, False
         with closing(Watcher(self._wake)) as watcher:
             for name, source in sources.items():
                 watcher.watch(name, source.roots())
             log.info("starting; the first start after an installation compiles for a while", sources=list(sources))
-            more = self._step(pipeline, alert_log)
+            more = self._step(pipeline, outlets)
             compile_kernels(self._config)
-            if not locks.is_running(self._config.state_dir):
-                running.enter_context(locks.announced_running(self._config.state_dir))
+            if not locks.is_running(state_dir):
+                running.enter_context(locks.announced_running(state_dir))
             systemd.notify("READY=1", f"STATUS=Watching {', '.join(sources)}")
             log.info("ready", alert_log=str(self._config.alert_log))
-            while not self._stopping and not (self._reloading and (config := self._reloaded(database))):
+            while not (self._stopping or restore_waits(state_dir) or (reloaded := self._reloaded(outlets))):
                 self._sleep(0 if more else _IDLE_STEP)
                 for name, paths in watcher.drain().items():
                     for path in paths:
                         sources[name].notice(path)
-                more = self._step(pipeline, alert_log)
-        if config is None:
+                more = self._step(pipeline, outlets)
+        if self._stopping:
             systemd.notify("STOPPING=1")
             log.info("stopping")
-        pipeline.finish()
-        return config
+        elif not reloaded:
+            log.info("giving way to a restore")
+        self._finish(pipeline)
+        return reloaded and not self._stopping
 
     def _sleep(self, seconds: float) -> None:
         if period := systemd.watchdog_period():
@@ -123,20 +139,24 @@ class Service:
             while True:
                 self._wake_ups.get_nowait()
 
-    def _reloaded(self, database: Database) -> Config | None:
+    def _reloaded(self, outlets: Outlets) -> bool:
+        """Takes up a new configuration, where one was asked for and can be used."""
+        if not self._reloading:
+            return False
         self._reloading = False
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
             config = load_config(self._config_path)
             if config.state_dir != self._config.state_dir:
                 raise ConfigError("state_dir changes only with a restart")
-            AlertLog(database, config.alert_log)
+            outlets.configure(config)
         except SpoolwatchError as error:
             log.error("reload refused; the old configuration stays in force", reason=str(error))
             systemd.notify("READY=1", "STATUS=Reload refused: running on the old configuration")
-            return None
+            return False
         log.info("reloading", config=str(self._config_path))
-        return config
+        self._config = config
+        return True
 
     def _log_changes(self, pipeline: Pipeline, more: bool) -> None:
         progress_due = more and time.monotonic() - self._progress_at >= _PROGRESS_EVERY

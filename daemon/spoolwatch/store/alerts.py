@@ -75,8 +75,20 @@ def put_incidents(database: Database, incidents: Iterable[Incident], now: float)
 
 
 def add_alerts(database: Database, alerts: Iterable[Alert]) -> None:
-    rows = ((alert.id, msgspec.json.encode(alert) + b"\n") for alert in alerts)
-    database.connection.executemany("INSERT INTO alerts (incident, line) VALUES (?, ?)", rows)
+    """After a restore, input is read again: an alert that matches a stored one up to its summary is not added."""
+    lines = ((alert.id, msgspec.json.encode(alert) + b"\n") for alert in alerts)
+    database.connection.executemany(
+        """INSERT INTO alerts (incident, line) SELECT ?1, ?2
+        WHERE NOT EXISTS (SELECT 1 FROM alerts WHERE incident = ?1 AND substr(line, 1, ?3) = substr(?2, 1, ?3))""",
+        ((id_, line, line.index(b'"summary":')) for id_, line in lines),
+    )
+
+
+def take_lines_after(database: Database, position: int) -> tuple[bytes | None, list[bytes]]:
+    """Removes the later alerts. Returns the last line that stays, and theirs."""
+    taken = database.execute("DELETE FROM alerts WHERE position > ? RETURNING position, line", (position,)).fetchall()
+    last = database.execute("SELECT line FROM alerts ORDER BY position DESC LIMIT 1").fetchone()
+    return last and last[0], [line for _, line in sorted(taken)]
 
 
 def sources_with_incidents(database: Database) -> list[str]:
@@ -109,7 +121,7 @@ def _searches(database: Database, wanted: Filter) -> Iterator[tuple[str, list[An
 
 def latest_ids(database: Database, wanted: Filter, most: int) -> list[str]:
     """The last `most` to open, or all when it is 0, oldest first."""
-    found = []
+    found: list[tuple[float, int, str]] = []
     for where, values in _searches(database, wanted):
         query = f"SELECT opened, rowid, id FROM incidents WHERE {where} ORDER BY opened DESC, rowid DESC LIMIT ?"
         found += database.execute(query, [*values, most or -1])

@@ -1,0 +1,67 @@
+"""Prometheus metrics, read from committed state at each scrape. A port that cannot be bound is refused."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from spoolwatch.config import Config
+from spoolwatch.events import SpoolwatchError
+from spoolwatch.service.health import SourceHealth, health_of
+from spoolwatch.service.notify import failing_routes
+from spoolwatch.store.database import open_state
+
+_Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
+_PER_SOURCE: list[tuple[_Family, str, str, Callable[[SourceHealth], float | None]]] = [
+    (CounterMetricFamily, "items", "Messages, records and log lines read", lambda source: source.items),
+    (CounterMetricFamily, "flagged", "Items judged spam or anomalous", lambda source: source.flagged),
+    (CounterMetricFamily, "rejected", "Items that could not be used", lambda source: source.rejected),
+    (GaugeMetricFamily, "lag_seconds", "Time since nothing was left to read", lambda source: source.lag),
+    (GaugeMetricFamily, "latest_item_timestamp_seconds", "Time of the latest item", lambda source: source.latest),
+    (GaugeMetricFamily, "blind", "1 while it cannot be read or parsed", lambda source: bool(source.problem)),
+    (GaugeMetricFamily, "warming", "1 while a model is warming up", lambda source: bool(source.warming)),
+]
+
+
+def _labelled(family: _Family, name: str, meaning: str, label: str, values: dict[str, float | None]) -> Metric:
+    metric = family(f"spoolwatch_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        if value is not None:
+            metric.add_metric([key], value)
+    return metric
+
+
+class _Committed(Collector):
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def collect(self) -> Iterator[Metric]:
+        with open_state(self._config.state_dir) as database:
+            health = health_of(database, self._config, time.time())
+            failing = len(failing_routes(database, self._config))
+        yield GaugeMetricFamily("spoolwatch_healthy", "1 when `status --check` passes", health.healthy)
+        yield GaugeMetricFamily("spoolwatch_failing_routes", "Notification routes whose last attempt failed", failing)
+        yield _labelled(GaugeMetricFamily, "open_incidents", "Open incidents", "severity", {**health.open_incidents})
+        yield _labelled(GaugeMetricFamily, "labelled_messages", "Messages with a label", "label", {**health.labels})
+        for family, name, meaning, value_of in _PER_SOURCE:
+            values = {source: value_of(each) for source, each in health.sources.items()}
+            yield _labelled(family, name, meaning, "source", values)
+
+
+class MetricsServer:
+    def __init__(self, config: Config, port: int) -> None:
+        registry = CollectorRegistry()
+        registry.register(_Committed(config))
+        ProcessCollector(registry=registry)
+        address = config.metrics.address
+        try:
+            self._server, _ = start_http_server(port, address, registry)
+        except (OSError, UnicodeError) as error:
+            reason = getattr(error, "strerror", error)
+            raise SpoolwatchError(f"metrics: cannot listen on {address} port {port}: {reason}") from None
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()

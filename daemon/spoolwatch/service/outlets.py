@@ -1,0 +1,61 @@
+"""Everywhere that committed state goes: the alert log, notifications and metrics."""
+
+from typing import TYPE_CHECKING
+
+from spoolwatch.config import Config
+from spoolwatch.events import SpoolwatchError
+from spoolwatch.service.couriers import Couriers
+from spoolwatch.service.notify import check_urls
+from spoolwatch.store.alert_log import AlertLog
+from spoolwatch.store.database import Database
+
+if TYPE_CHECKING:
+    from spoolwatch.service.metrics import MetricsServer
+
+
+class Outlets:
+    def __init__(self, database: Database, config: Config, *, once: bool) -> None:
+        check_urls(config.notify)
+        self._database, self._config, self._once = database, config, once
+        self._alert_log = AlertLog(database, config.alert_log)
+        self._couriers = Couriers(database, config)
+        self._metrics: MetricsServer | None = None
+        self._serve_metrics(config)
+
+    def catch_up(self) -> None:
+        self._alert_log.catch_up()
+        if not self._once:
+            self._couriers.wake()
+
+    def send_what_is_due(self) -> None:
+        self._couriers.send_what_is_due()
+
+    def configure(self, config: Config) -> None:
+        """Raises `SpoolwatchError`, and goes on as before, where the configuration cannot be used."""
+        check_urls(config.notify)
+        alert_log = AlertLog(self._database, config.alert_log)
+        try:
+            self._serve_metrics(config)
+        except SpoolwatchError:
+            self._serve_metrics(self._config)
+            raise
+        if config.notify != self._config.notify:
+            self._couriers.close()
+            self._couriers = Couriers(self._database, config)
+        self._config, self._alert_log = config, alert_log
+
+    def close(self) -> None:
+        self._couriers.close()
+        self._stop_metrics()
+
+    def _serve_metrics(self, config: Config) -> None:
+        self._stop_metrics()
+        if config.metrics.port and not self._once:
+            from spoolwatch.service.metrics import MetricsServer
+
+            self._metrics = MetricsServer(config, config.metrics.port)
+
+    def _stop_metrics(self) -> None:
+        if self._metrics:
+            self._metrics.close()
+            self._metrics = None
