@@ -105,6 +105,11 @@ class Reading(Struct):
     """Why the source, or a part of it, cannot be read now. Repeated on every turn while it lasts."""
     note: str = ""
     """Progress or a caveat for `status`, in a few words."""
+    lost: dict[str, str] = field(default_factory=dict)
+    """Why each of a fleet's hosts is not heard, while the rest are."""
+    until: float | None = None
+    """The event time up to which nothing more will come, where that is not the present."""
+    answers: Sequence[Answer] = ()
 
 
 class Source(Protocol):
@@ -149,7 +154,13 @@ class Message(Struct, gc=False):
     """What the classifier reads."""
 
 
-class Messages(Struct, tag=True):
+class _Batch(Struct, kw_only=True, tag=True):
+    history: bool = False
+    origin: str = ""
+    """In a fleet, the name of the forwarders' source that it came from."""
+
+
+class Messages(_Batch):
     messages: list[Message]
 
 
@@ -160,7 +171,7 @@ class Column(Struct):
     codes: Ints
 
 
-class Records(Struct, tag=True):
+class Records(_Batch):
     """Consecutive records, by column.
 
     From one batch to the next `numeric` and `categorical` only grow, at the end. A batch is cut where they do, so no
@@ -183,13 +194,13 @@ class Records(Struct, tag=True):
     """Each row's line in the file."""
 
 
-class Rejections(Struct, tag=True):
+class Rejections(_Batch):
     """Consecutive items that could not be used."""
 
     rejections: list[Rejection]
 
 
-class Traffic(Struct, tag=True):
+class Traffic(_Batch):
     """What consecutive lines of a mail log said."""
 
     lines: int
@@ -365,6 +376,7 @@ class Tally(Struct):
     behind_since: float | None = None
     """When the service found the backlog that it is still clearing."""
     problem: str = ""
+    lost: dict[str, str] = field(default_factory=dict)
     note: str = ""
     path: str = ""
     moved: bool = False

@@ -92,8 +92,8 @@ class Incidents:
             self._close(held, held.deadline)
         self._next_deadline[source] = min((held.deadline for held in self._open[source].values()), default=math.inf)
 
-    def is_open(self, source: str, kind: Kind) -> bool:
-        return (kind, None, "") in self._open[source]
+    def open_keys(self, source: str, kind: Kind) -> list[str | None]:
+        return [key for its_kind, key, _ in self._open[source] if its_kind == kind]
 
     def answer(self, answer: Answer) -> None:
         for held in [held for source in self._open.values() for held in source.values()]:
@@ -130,17 +130,22 @@ class Incidents:
             summary = f"Over {counted(MOST_OPEN, 'key')} have incidents at once; the latest: {finding.summary}"
             rest = structs.replace(finding, key=None, thread=_OVERFLOW, summary=summary, quiet=3600.0, account=None)
             return self.report(source, rest)
-        serial = unpack(self._serials.get(source.encode()) or pack(0), int) + 1
-        self._serials.put(source.encode(), pack(serial))
-        name = hashlib.blake2b(pack((source, finding.kind, finding.key, finding.time, serial)), digest_size=6)
-        incident = Incident(
-            name.hexdigest(), source, finding.kind, finding.key, finding.severity, "", {}, finding.time, finding.time, 0
-        )
+        named = (self._new_id(source, finding), source, finding.kind, finding.key, finding.severity)
+        incident = Incident(*named, summary="", evidence={}, opened=finding.time, last=finding.time, count=0)
         incident.muted = True  # until it is announced
         held = _Open(incident, finding.thread, finding.quiet, finding.time)
         self._hold(held)
         self._fold(held, finding)
         return incident.id
+
+    def _new_id(self, source: str, finding: Finding) -> str:
+        """From what and when alone, so that a replay agrees. A serial joins in only where time has not moved on."""
+        place = pack((source, finding.kind))
+        latest, serial = unpack(self._serials.get(place) or pack((-math.inf, 0)), tuple[float, int])
+        repeats = finding.time <= latest
+        self._serials.put(place, pack((max(latest, finding.time), serial + repeats)))
+        name = (source, finding.kind, finding.key, finding.thread, finding.time, serial + 1 if repeats else 0)
+        return hashlib.blake2b(pack(name), digest_size=6).hexdigest()
 
     def _make_room(self, source: str, finding: Finding) -> bool:
         """A key that has gone away never ends its incident, so one that has been silent for a day gives way."""

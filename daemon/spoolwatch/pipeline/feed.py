@@ -39,6 +39,7 @@ class Feed:
         path = str(settings.path or "")
         self.tally.moved |= self.tally.checked is not None and self.tally.path != path
         self.tally.path = path
+        self.complete_until = 0.0
         self._minute = self._logged = 0
 
     @property
@@ -50,7 +51,8 @@ class Feed:
         reading.history |= tally.moved
         tally.moved &= reading.more
         tally.behind_since = (tally.behind_since or now) if reading.more else None
-        tally.note = reading.note
+        tally.note, tally.lost = reading.note, reading.lost
+        self.complete_until = now if reading.until is None else min(now, reading.until)
         if reading.items or not 0 <= now - (tally.checked or 0) < HEARTBEAT:
             tally.checked = now
         return reading
@@ -65,6 +67,7 @@ class Feed:
             self.tally.behind_since = self.tally.behind_since or now
             batches, reading.problem = [], str(error)
         for batch in batches:
+            batch.history |= reading.history
             self._count(batch, now)
         self.tally.problem = reading.problem or self._parses_nothing()
         return batches

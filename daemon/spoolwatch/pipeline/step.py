@@ -51,7 +51,7 @@ class Pipeline:
         self._live = finished is None
         self._tick_due, self._outlook_due, self._prune_due = map(_Every, (_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY))
         self._step_length, self._items_at_prune = _SHORTEST_STEP, 0
-        self._read_at, self._was_behind = clock(), False
+        self._was_behind = False
         self._parts = Parts(database, config)
         with database.transaction():
             self._incidents = Incidents(database.shelf(INCIDENTS_SHELF))
@@ -107,10 +107,11 @@ class Pipeline:
         readings = [(stream, stream.feed.read(now)) for stream in self.streams.values()]
         for stream, reading in readings:
             for batch in stream.feed.extract(reading, now):
-                stream.take(batch, reading.history, self._listener)
+                stream.take(batch, self._listener)
+            for answer in reading.answers:
+                alerts.add_answer(self._database, answer)
             if self._live:
                 stream.check_sight(now)
-        self._read_at = now
         return any(stream.feed.behind for stream in self.streams.values())
 
     def _apply_answers(self) -> None:
@@ -126,12 +127,12 @@ class Pipeline:
         behind = any(stream.feed.behind for stream in self.streams.values())
         if self._tick_due() or behind or self._was_behind:
             for stream in self.streams.values():
-                stream.tick(self._read_at)
+                stream.tick()
         self._was_behind = behind
         if self._outlook_due():
             self._publish_outlooks()
         if self._prune_due() or self.items - self._items_at_prune > _ITEMS_PER_PRUNE:
-            retention.prune(self._database, self._read_at, self._config.retention)
+            retention.prune(self._database, self._clock(), self._config.retention)
             self._items_at_prune = self.items
 
     def _publish_outlooks(self) -> None:

@@ -34,13 +34,14 @@ class Stream:
     def __init__(self, database: Database, feed: Feed, judge: Judge[Any], incidents: Incidents) -> None:
         self.name, self.feed, self.judge = feed.name, feed, judge
         self._database, self._incidents = database, incidents
+        self._blind = incidents.open_keys(self.name, "blind")
 
-    def take(self, batch: Observations, history: bool, listener: Listener | None) -> None:
+    def take(self, batch: Observations, listener: Listener | None) -> None:
         verdicts = Verdicts() if isinstance(batch, Rejections) else self.judge.judge(batch)
         opened: dict[int, str] = {}
         for finding in verdicts.findings:
             # History opens nothing, but an import in the midst of live mail may carry the end of an incident.
-            if finding.ends or not history:
+            if finding.ends or not batch.history:
                 incident = self._incidents.report(self.name, finding)
                 if incident and finding.kind in ("spam", "anomaly"):
                     opened.setdefault(finding.item, incident)
@@ -48,25 +49,36 @@ class Stream:
         if listener:
             listener(batch, verdicts, opened)
 
-    def tick(self, now: float) -> None:
+    def tick(self) -> None:
         """Lets time pass, unless input that is waiting or cannot be read might still fill it."""
+        time = self.feed.complete_until - SETTLING
         if not (self.feed.behind or self.feed.tally.problem):
-            for finding in self.judge.tick(now - SETTLING):
+            for finding in self.judge.tick(time):
                 self._incidents.report(self.name, finding)
         if not self.feed.behind:
-            self._incidents.expire(self.name, now - SETTLING)
+            self._incidents.expire(self.name, time)
 
     def check_sight(self, now: float) -> None:
-        problem, blind = self.feed.tally.problem, self._incidents.is_open(self.name, "blind")
-        if problem:
-            summary = f"Source {self.name} is blind: {problem}"
-            finding = Finding(now, "blind", None, summary, "critical", {"path": self.feed.tally.path}, count=not blind)
-            if not blind or self.feed.tally.checked == now:
-                self._incidents.report(self.name, finding)
-        elif blind and not self.feed.behind:
-            self._incidents.report(
-                self.name, Finding(now, "blind", None, evidence={"ended": "it is read again"}, ends=True)
-            )
+        tally = self.feed.tally
+        problems: dict[str | None, str] = (
+            {None: f"Source {self.name} is blind: {tally.problem}"} if tally.problem else {}
+        )
+        problems.update(tally.lost.items())
+        if not problems and not self._blind:
+            return
+        for key, summary in problems.items():
+            if key not in self._blind or tally.checked == now:
+                evidence = {"path": tally.path} if tally.path else {}
+                self._incidents.report(
+                    self.name,
+                    Finding(now, "blind", key, summary, "critical", evidence, count=int(key not in self._blind)),
+                )
+        for key in self._blind:
+            if key not in problems and not self.feed.behind:
+                self._incidents.report(
+                    self.name, Finding(now, "blind", key, evidence={"ended": "it is read again"}, ends=True)
+                )
+        self._blind = self._incidents.open_keys(self.name, "blind")
 
     def _keep(self, batch: Observations, verdicts: Verdicts) -> None:
         scores, times = verdicts.anomaly_score, verdicts.times

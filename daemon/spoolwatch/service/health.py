@@ -63,7 +63,7 @@ def _source_health(database: Database, settings: AnySource, running: bool, now: 
         latest=tally.latest,
         lag=lag if tally.behind_since is None else max(0.0, now - tally.behind_since),
         behind=tally.behind_since is not None,
-        problem=tally.problem or None,
+        problem="; ".join(filter(None, [tally.problem, *tally.lost.values()])) or None,
         note=tally.note or None,
         warming=outlook.warming,
         regime=regime_in_words(outlook.regimes[0]) if outlook.regimes and outlook.regimes[0].regimes else None,

@@ -62,8 +62,12 @@ def announced_running(state_dir: Path) -> Iterator[None]:
 
 
 def is_running(state_dir: Path) -> bool:
+    return is_held(state_dir / "running.lock")
+
+
+def is_held(path: Path) -> bool:
     try:
-        with _locked(state_dir / "running.lock", fcntl.LOCK_SH | fcntl.LOCK_NB):
+        with _locked(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
             return False
     except FileNotFoundError:
         return False

@@ -18,14 +18,13 @@ CREATE TABLE incidents (
     summary TEXT NOT NULL, evidence TEXT NOT NULL, opened REAL NOT NULL, last REAL NOT NULL, count INTEGER NOT NULL,
     closed REAL, muted INTEGER NOT NULL, acked REAL, stored REAL NOT NULL
 );
-CREATE INDEX incidents_by_time ON incidents (opened);
-CREATE INDEX incidents_by_key ON incidents (key COLLATE NOCASE, opened);
-CREATE INDEX incidents_by_kind ON incidents (kind, opened);
-CREATE INDEX incidents_by_source ON incidents (source, opened);
-CREATE INDEX incidents_by_severity ON incidents (severity, opened);
+CREATE INDEX incidents_by_sort ON incidents (source, kind, severity, opened);
+CREATE INDEX incidents_by_key ON incidents (key COLLATE NOCASE, source, kind, severity, opened);
+CREATE INDEX incidents_acked ON incidents (source, kind, severity, opened, acked) WHERE acked IS NOT NULL;
+CREATE INDEX incidents_muted ON incidents (source, kind, severity, opened, muted) WHERE muted;
+-- By the digits of their length in seconds, to find those that span a moment.
+CREATE INDEX incidents_by_span ON incidents (length(CAST(closed - opened AS INTEGER)), opened);
 CREATE INDEX incidents_open ON incidents (opened) WHERE closed IS NULL;
-CREATE INDEX incidents_acked ON incidents (opened) WHERE acked IS NOT NULL;
-CREATE INDEX incidents_muted ON incidents (opened) WHERE muted;
 CREATE TABLE alerts (position INTEGER PRIMARY KEY AUTOINCREMENT, incident TEXT NOT NULL, line BLOB NOT NULL);
 CREATE INDEX alerts_by_incident ON alerts (incident);
 CREATE TABLE answers (position INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, answer TEXT NOT NULL);
