@@ -215,7 +215,7 @@ def _with_month_name(written: str) -> date:
     if len(written) > 40 or not re.search("[A-Za-z]{3}", written):
         raise ValueError
     with warnings.catch_warnings(action="ignore"):
-        one, other = (parser.parse(written, datetime(year, year - 2003, 1)) for year in (2004, 2008))
+        one, other = (parser.parse(written, default=datetime(year, year - 2003, 1)) for year in (2004, 2008))
     if one != other:  # it has no year or no month of its own
         raise ValueError
     return one.date()

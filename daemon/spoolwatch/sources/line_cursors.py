@@ -5,17 +5,18 @@ that a file which comes back is not read again.
 """
 
 import contextlib
-import secrets
+import os
 import sys
-from os import fsencode
+from collections.abc import Iterator
 
 from spoolwatch.events import Shelf
 from spoolwatch.packing import pack, unpack
-from spoolwatch.sources.line_file import CHECKED, Cursor, LineFile, Stamp
-from spoolwatch.sources.line_paths import MOST_FILES, Found, Listing, base_of
+from spoolwatch.sources.line_file import HEAD, Cursor, LineFile, Stamp
+from spoolwatch.sources.line_paths import MOST_FILES, Found, Listing, age_order, base_of
 
 # How long a rewrite in place may take before its file counts as truncated and begun again.
 REWRITE_SECONDS = 2.0
+_COPY_SECONDS = 60.0
 REMEMBERED_SECONDS = 7 * 86400
 # Enough to get past the widest header.
 _COMPARED = 1 << 18
@@ -60,15 +61,19 @@ class Cursors:
     def match(self, files: list[Found], now: float) -> None:
         """Gives each file its cursor, or a new one."""
         unclaimed = {file.stamp.inode: file for file in files}
-        present = [cursor for cursor in self.by_id.values() if cursor.lost_at is None]
-        for cursor in present:
-            if not self._follow_inode(cursor, unclaimed):
-                same_inode = unclaimed.get(cursor.stamp.inode)
-                cursor.lost_at, cursor.truncated = now, bool(same_inode and not same_inode.stamp.size)
-                self.put(cursor)
+        for cursor in [cursor for cursor in self.by_id.values() if cursor.lost_at is None]:
+            if self._follow_inode(cursor, unclaimed):
+                continue
+            same_inode = unclaimed.get(cursor.stamp.inode)
+            cursor.lost_at, cursor.truncated = now, bool(same_inode and not same_inode.stamp.size)
+            (self.put if cursor.head else self.forget)(cursor)
         if unclaimed:
-            # A rotated copy has the first claim on what was read: the file in its place may begin alike.
-            self._place(sorted(unclaimed.values(), key=lambda file: not file.rotated), now)
+            lost = _Lost([cursor for cursor in self.by_id.values() if cursor.lost_at is not None], now)
+            families = _families(files)
+            # The oldest rotation has the first claim on what was read: those after it may begin alike.
+            for file in sorted(unclaimed.values(), key=lambda file: age_order(file.path, file.rotated)):
+                if cursor := self._cursor_for(file, lost, families[base_of(file.path)], now):
+                    self._attach(cursor, file)
         self._started = True
 
     def _follow_inode(self, cursor: Cursor, unclaimed: dict[tuple[int, int], Found]) -> bool:
@@ -76,7 +81,7 @@ class Cursors:
         if file is None:
             return False
         if file.stamp != cursor.stamp:
-            if not cursor.head_size and not cursor.history_end:
+            if not (cursor.head or cursor.history_end or cursor.passed_over):
                 return False  # it knows nothing of its file, which may have become the rewrite of another
             # What cannot be opened keeps its cursor, and reading it reports why.
             with contextlib.suppress(OSError), LineFile(file.path) as opened:
@@ -87,105 +92,103 @@ class Cursors:
         return True
 
     def _renamed(self, cursor: Cursor) -> Found | None:
-        with contextlib.suppress(OSError), LineFile(cursor.path) as opened:
-            if (stamp := opened.stamp()).inode == cursor.stamp.inode:
+        """The cursor's file, under a name that the source does not list."""
+        if not cursor.head:
+            return None  # the inode alone could be any file's by now
+        with contextlib.suppress(OSError):
+            if (stamp := Stamp.of(os.lstat(cursor.path))).inode == cursor.stamp.inode:
                 return Found(cursor.path, stamp, rotated=True)
         return self._listing.renamed(cursor.path, cursor.stamp.inode)
 
     def _attach(self, cursor: Cursor, file: Found) -> None:
         if (cursor.stamp, cursor.path, cursor.rotated, cursor.lost_at) != (file.stamp, file.path, file.rotated, None):
-            cursor.stamp, cursor.raw_path, cursor.rotated = file.stamp, fsencode(file.path), file.rotated
-            cursor.lost_at, cursor.waiting = None, not cursor.passed_over
+            cursor.waiting |= cursor.stamp != file.stamp
+            cursor.abandoned = file.rotated and (cursor.abandoned or file.superseded or cursor.path != file.path)
+            cursor.stamp, cursor.raw_path, cursor.rotated = file.stamp, os.fsencode(file.path), file.rotated
+            cursor.lost_at = None
             self.put(cursor)
 
-    def _place(self, files: list[Found], now: float) -> None:
-        lost = _Lost([cursor for cursor in self.by_id.values() if cursor.lost_at is not None], now)
-        for file in files:
-            cursor = Cursor(secrets.token_hex(8), fsencode(file.path), Stamp())
-            cursor.passed_over = file.sibling and not self._started and not self._rotated_history
-            cursor.history_end = 0 if self._started else file.stamp.size
-            try:
-                with LineFile(file.path) as opened:
-                    if earlier := lost.claim(file, opened):
-                        cursor = earlier
-                    elif lost.being_rewritten(file, opened) or (file.rotated and self._is_copy(file, opened)):
-                        continue
-                    else:
-                        opened.mark(cursor)
-                        cursor.history_end = (
-                            sys.maxsize if cursor.history_end and opened.compressed else cursor.history_end
-                        )
-            except OSError:
-                if file.rotated and abs(now - file.stamp.written) < REWRITE_SECONDS and self._started:
-                    continue  # still being compressed
-            self._attach(cursor, file)
-        for cursor in lost.blank:
-            self._replace_blank(cursor)
+    def _cursor_for(self, file: Found, lost: "_Lost", family: list[Found], now: float) -> Cursor | None:
+        """None while it is too early to say what the file is."""
+        new = Cursor(os.urandom(8).hex(), os.fsencode(file.path), Stamp())
+        if not self._started:
+            new.passed_over, new.history_end = file.sibling and not self._rotated_history, file.stamp.size
+        try:
+            with LineFile(file.path) as opened:
+                if earlier := lost.claim(file, opened):
+                    return earlier
+                if lost.being_rewritten(file, opened) or (file.rotated and _is_copy(file, opened, family)):
+                    return None
+                new.head = opened.head()
+                new.history_end = sys.maxsize if new.history_end and opened.compressed else new.history_end
+        except OSError:
+            if file.rotated and self._started and abs(now - file.stamp.written) < REWRITE_SECONDS:
+                return None  # still being compressed
+        return new
 
-    def _replace_blank(self, blank: Cursor) -> None:
-        """A cursor that knows nothing of its file is worth keeping only for that file's identity."""
-        heir = next((c for c in self.by_id.values() if c.lost_at is None and c.stamp.inode == blank.stamp.inode), None)
-        if heir:
-            heir.passed_over |= blank.passed_over and heir.rotated
-            heir.waiting = not heir.passed_over
-            self.forget(blank)
 
-    def _is_copy(self, file: Found, opened: LineFile) -> bool:
-        """Whether this is a copy, perhaps unfinished, of a file that is still there to be read."""
-        base = base_of(file.path)
-        start = opened.read(0, _COMPARED)
-        for cursor in self.by_id.values():
-            if cursor.lost_at is None and base_of(cursor.path) == base and cursor.path != file.path:
-                with contextlib.suppress(OSError), LineFile(cursor.path) as other:
-                    if not other.compressed and other.read(0, len(start)) == start:
-                        return True
-        return False
+def _families(files: list[Found]) -> dict[str, list[Found]]:
+    families: dict[str, list[Found]] = {}
+    for file in files:
+        families.setdefault(base_of(file.path), []).append(file)
+    return families
+
+
+def _is_copy(file: Found, opened: LineFile, family: list[Found]) -> bool:
+    """Whether a rotated file is a copy, perhaps unfinished, of one that is still there to be read."""
+    start = opened.read(0, _COMPARED)
+    for other in family:
+        # logrotate copies the current file, and compresses a rotated one under its name with a suffix.
+        if other is not file and (not other.rotated or file.path.rpartition(".")[0] == other.path):
+            with contextlib.suppress(OSError), LineFile(other.path) as original:
+                if original.read(0, len(start)) == start:
+                    return True
+    return False
 
 
 class _Lost:
     """Cursors with no file, indexed by how their file began."""
 
     def __init__(self, cursors: list[Cursor], now: float) -> None:
-        self._now = now
-        self.blank = [cursor for cursor in cursors if not cursor.head_size]
-        self._by_head: dict[int, dict[int, list[Cursor]]] = {}
+        self._cursors, self._now = cursors, now
+        self._sizes = {len(cursor.head) for cursor in cursors}
+        self._by_head: dict[bytes, list[Cursor]] = {}
         for cursor in cursors:
-            if cursor.head_size:
-                self._by_head.setdefault(cursor.head_size, {}).setdefault(cursor.head_sum, []).append(cursor)
+            self._by_head.setdefault(cursor.head, []).append(cursor)
 
     def claim(self, file: Found, opened: LineFile) -> Cursor | None:
-        alike = self._alike(file, opened)
-        if cursor := next((cursor for cursor in alike if opened.continues(cursor)), None):
-            return cursor
-        for cursor in alike:
-            # Copied, then written to and read, then truncated: all of the copy has been read.
-            if (
-                file.rotated
-                and not cursor.rotated
-                and cursor.head_size == CHECKED
-                and not opened.read(cursor.offset, 1)
-            ):
-                cursor.passed_over, cursor.offset, cursor.tail_sum = True, 0, 0
+        head = opened.read(0, HEAD)
+        alike = [cursor for size in self._sizes for cursor in self._by_head.get(head[:size], ())]
+        for cursor in sorted(alike, key=lambda cursor: (cursor.path != file.path, -cursor.offset)):
+            if self._may_be(cursor, file) and opened.continues(cursor):
                 return cursor
+        if file.rotated and head:
+            for cursor in self._read_past(file, opened):
+                # Copied, written to and read, then truncated: all of the copy has been read.
+                if not cursor.rotated and file.stamp.written < cursor.stamp.written + _COPY_SECONDS:
+                    cursor.passed_over, cursor.head, cursor.offset, cursor.tail_sum = True, head, 0, 0
+                    return cursor
         return None
 
     def being_rewritten(self, file: Found, opened: LineFile) -> bool:
-        return abs(self._now - file.stamp.written) < REWRITE_SECONDS and any(
-            cursor.stamp.inode == file.stamp.inode and cursor.head_size == CHECKED and cursor.offset > file.stamp.size
-            for cursor in self._alike(file, opened)
-        )
+        if not file.stamp.size or abs(self._now - file.stamp.written) >= REWRITE_SECONDS:
+            return False
+        for cursor in self._read_past(file, opened):
+            if cursor.stamp.inode == file.stamp.inode:
+                cursor.truncated = False
+                return True
+        return False
 
-    def _alike(self, file: Found, opened: LineFile) -> list[Cursor]:
-        """Those that began as this file does and may still come back as it, the furthest read first."""
-        sums = opened.head_sums(list(self._by_head)) if self._by_head else {}
-        alike = [cursor for size, head_sum in sums.items() for cursor in self._by_head[size].get(head_sum, ())]
-        return sorted(
-            (cursor for cursor in alike if self._may_be(cursor, file)),
-            key=lambda cursor: (-cursor.offset, cursor.path != file.path),
-        )
+    def _read_past(self, file: Found, opened: LineFile) -> Iterator[Cursor]:
+        """The cursors of files that began as this one does, and were read beyond its end."""
+        head = opened.read(0, HEAD)
+        for cursor in self._cursors:
+            alike = cursor.offset and cursor.head.startswith(head) and self._may_be(cursor, file)
+            if alike and not opened.read(cursor.offset - 1, 1):
+                yield cursor
 
     def _may_be(self, cursor: Cursor, file: Found) -> bool:
-        if cursor.lost_at is None or (cursor.rotated and not file.rotated):
+        if cursor.lost_at is None or (cursor.rotated and not file.rotated and cursor.stamp != file.stamp):
             return False
         # A file that stayed truncated has begun again, even with the same lines.
         return file.rotated or not cursor.truncated or self._now - cursor.lost_at < REWRITE_SECONDS

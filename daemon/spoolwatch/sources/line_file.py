@@ -1,6 +1,6 @@
 """One open file of lines, plain or compressed, and the cursor that says how far it has been read.
 
-A file is recognised by its content: checksums of its first bytes and of the bytes before the cursor. Any failure to
+A file is recognised by its content: its first bytes, and a checksum of those before the cursor. Any failure to
 open or decompress it is an `OSError`.
 """
 
@@ -23,7 +23,7 @@ from spoolwatch.events import Lines, Rejection
 
 # Also the size of a turn, so that a turn with no line end in it is the refusal.
 LONGEST_LINE = 1 << 20
-CHECKED = 4096
+HEAD, _TAIL = 1024, 4096
 
 _DECOMPRESSORS = (
     (rb"\x1f\x8b", gzip.open),
@@ -32,7 +32,7 @@ _DECOMPRESSORS = (
     (rb"\x28\xb5\x2f\xfd", lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)),
 )
 _CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_LONE_RETURN_FIRST = re.compile("[^\r\n]*\r+[^\r\n]")
+_LONE_RETURN_FIRST = re.compile("[^\r\n]*+\r++[^\r\n]")
 
 
 class Stamp(Struct, frozen=True, array_like=True, gc=False):
@@ -58,6 +58,8 @@ class Cursor(Struct):
     raw_path: bytes
     stamp: Stamp
     rotated: bool = False
+    abandoned: bool = False
+    """Its writer has gone on to another file, or soon will."""
     waiting: bool = True
     """There may be more to read."""
     ended: bool = False
@@ -71,8 +73,7 @@ class Cursor(Struct):
     """It was lost by its file being emptied."""
     offset: int = 0
     line: int = 1
-    head_size: int = 0
-    head_sum: int = 0
+    head: bytes = b""
     tail_sum: int = 0
     codec: str = "utf-8"
     returns_end_lines: bool = False
@@ -132,42 +133,35 @@ class LineFile:
         except (EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
             raise OSError(errno.EIO, f"damaged or incomplete: {error}") from None
 
-    def head_sums(self, sizes: list[int]) -> dict[int, int]:
-        head = memoryview(self.read(0, max(sizes)))
-        return {size: zlib.crc32(head[:size]) for size in sizes}
-
-    def begins_as(self, cursor: Cursor) -> bool:
-        return zlib.crc32(self.read(0, cursor.head_size)) == cursor.head_sum
-
     def continues(self, cursor: Cursor) -> bool:
         """Whether this is the file that the cursor has read, perhaps with more."""
-        before = min(cursor.offset, CHECKED)
-        return self.begins_as(cursor) and zlib.crc32(self.read(cursor.offset - before, before)) == cursor.tail_sum
+        before = min(cursor.offset, _TAIL)
+        begins_alike = self.read(0, len(cursor.head)) == cursor.head
+        return begins_alike and zlib.crc32(self.read(cursor.offset - before, before)) == cursor.tail_sum
 
-    def mark(self, cursor: Cursor) -> None:
-        """Lets a cursor that has read nothing yet recognise the file."""
-        head = self.read(0, CHECKED)
-        head = head[: head.rfind(b"\n") + 1] or head
-        cursor.head_size, cursor.head_sum = len(head), zlib.crc32(head)
+    def head(self) -> bytes:
+        """The first bytes, without a half-written line, which its writer may yet take back."""
+        head = self.read(0, HEAD)
+        return head if len(head) == HEAD else head[: head.rfind(b"\n") + 1] or head
 
     def take(self, cursor: Cursor, ended: bool) -> list[Lines | Rejection] | None:
         """Moves the cursor over a turn of whole lines. None when the bytes behind it have changed.
 
         `ended` says that nothing more will be written, so that the last line needs no line end.
         """
-        before = min(cursor.offset, CHECKED)
+        before = min(cursor.offset, _TAIL)
         room = min(LONGEST_LINE, cursor.history_end - cursor.offset) if cursor.in_history else LONGEST_LINE
         window = self.read(cursor.offset - before, before + room)
-        if zlib.crc32(window[:before]) != cursor.tail_sum:
+        from_start = before == cursor.offset and before + room >= len(cursor.head)
+        if zlib.crc32(window[:before]) != cursor.tail_sum or (from_start and not window.startswith(cursor.head)):
             return None
         fresh, at_end = window[before:], len(window) < before + room
         if cursor.offset == 0:
             _learn_format(cursor, fresh)
         size, items = _cut(cursor, fresh, ended and at_end, self.stamp().written)
-        if cursor.offset < CHECKED and before + size > cursor.head_size:
-            cursor.head_size = min(before + size, CHECKED)
-            cursor.head_sum = zlib.crc32(window[: cursor.head_size])
-        cursor.tail_sum = zlib.crc32(window[max(0, before + size - CHECKED) : before + size])
+        if len(cursor.head) < min(before + size, HEAD):
+            cursor.head = window[: min(before + size, HEAD)]
+        cursor.tail_sum = zlib.crc32(window[max(0, before + size - _TAIL) : before + size])
         cursor.offset += size
         cursor.waiting = not at_end
         if at_end or not size:
@@ -191,14 +185,14 @@ class LineFile:
 
 def _learn_format(cursor: Cursor, head: bytes) -> None:
     cursor.codec = next((codec for mark, codec in _CODECS.items() if head.startswith(mark)), "utf-8")
-    cursor.returns_end_lines = bool(_LONE_RETURN_FIRST.match(head.decode(cursor.codec, "ignore")))
+    cursor.returns_end_lines = bool(_LONE_RETURN_FIRST.match(head[: 1 << 18].decode(cursor.codec, "ignore")))
 
 
 def _cut(cursor: Cursor, fresh: bytes, to_end: bool, written: float) -> tuple[int, list[Lines | Rejection]]:
     """How many of the bytes to pass, and what they hold."""
     if cursor.in_long_line:
         end = _line_end(cursor, fresh, first=True)
-        cursor.in_long_line, cursor.waiting = not end, True
+        cursor.in_long_line = not end
         if not end:
             return len(fresh) // 2 * 2, []
         size, items = _cut(cursor, fresh[end:], to_end, written)

@@ -28,6 +28,8 @@ class Found(Struct, gc=False):
     path: str
     stamp: Stamp
     rotated: bool = False
+    superseded: bool = False
+    """Rotated, and the file that took its place is there."""
     sibling: bool = False
     """Listed only because it is a rotated form of a file that the source names."""
 
@@ -36,8 +38,10 @@ def natural_order(path: str) -> list[tuple[int, str]]:
     return [(int(digits or 0), rest) for digits, rest in re.findall("([0-9]*)([^0-9]*)", path)]
 
 
-def rotation_order(path: str) -> tuple[int, list[tuple[int, str]]]:
-    """Oldest first: counted rotations count down, dated ones up."""
+def age_order(path: str, rotated: bool) -> tuple[int, list[tuple[int, str]]]:
+    """Oldest first: counted rotations count down, dated ones up, and files that are not rotated come last."""
+    if not rotated:
+        return 2, []
     turn = _parts(path)["turn"] or ""
     return (-int(turn), []) if turn.isdecimal() and len(turn) < 6 else (1, natural_order(turn))
 
@@ -61,7 +65,6 @@ class Listing:
         with contextlib.suppress(OSError):
             if os.lstat(given).st_uid in (0, os.geteuid()) and not _stays_in(os.path.dirname(self.path), self.path):
                 self.path = os.path.realpath(given)
-        self.names_listed = 0
 
     @property
     def is_glob(self) -> bool:
@@ -89,12 +92,13 @@ class Listing:
             named = set(filter(_is_data, around))
         else:
             named, around = {self.path}, _entries(root, self.path)
-        self.names_listed = len(around)
         siblings = {path for path in around if _is_rotation(path, named)}
         found = _regular(sorted(named) + sorted(siblings - named), root)
+        paths = {file.path for file in found}
         for file in found:
             file.sibling = file.path not in named and file.path in siblings
-            file.rotated = file.path in siblings
+            file.superseded = file.path in siblings and base_of(file.path) in paths
+            file.rotated = file.path in siblings or _is_dated_or_counted(file.path)
         if len(found) > MOST_FILES:
             raise OSError(f"it holds more than the limit of {MOST_FILES:,} files; name fewer with a glob")
         return found
@@ -104,7 +108,7 @@ class Listing:
         with contextlib.suppress(OSError), os.scandir(os.path.dirname(path)) as entries:
             names = [entry.path for entry in entries if entry.inode() == inode[1] and not _BACKUP.fullmatch(entry.name)]
             for file in _regular(names, self.root):
-                return Found(file.path, file.stamp, rotated=True)
+                return Found(file.path, file.stamp, rotated=True, superseded=True)
         return None
 
     def why_empty(self) -> str:
@@ -138,6 +142,12 @@ def _is_rotation(path: str, named: set[str]) -> bool:
         for cut in re.finditer("[.-]", path)
         if cut.start() > len(base)
     )
+
+
+def _is_dated_or_counted(path: str) -> bool:
+    """As `mail.log.1` is, even while there is no `mail.log`, and `part-1` is not."""
+    parts = _parts(path)
+    return bool(parts["turn"]) and os.path.splitext(parts["base"])[1][1:].isalpha()
 
 
 def _stays_in(root: str, path: str) -> bool:

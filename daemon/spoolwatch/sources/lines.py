@@ -5,6 +5,7 @@ absent or cannot be read is the reading's problem, and the other files are still
 """
 
 import os
+from collections import deque
 from copy import copy
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from spoolwatch.events import Lines, Reading, Rejection, Shelf
 from spoolwatch.packing import pack, unpack
 from spoolwatch.sources.line_cursors import Cursors
 from spoolwatch.sources.line_file import Cursor, LineFile, Stamp
-from spoolwatch.sources.line_paths import Listing, natural_order, rotation_order
+from spoolwatch.sources.line_paths import Listing, age_order, natural_order
 
 ABSENT_SECONDS = 10.0
 # Postfix makes its log again only when it next has something to say.
@@ -41,8 +42,9 @@ class LineSource:
         self._listing = Listing(path)
         self._cursors = Cursors(shelf, self._listing, rotated_history)
         self._open: dict[str, LineFile] = {}
-        self._queue: list[str] = []
-        """The ids of the files to read, the next one last."""
+        self._queue: deque[tuple[str, bool]] = deque()
+        """The ids of the files to read, and whether for their history only."""
+        self._expired: set[str] = set()
         self._set_aside: dict[str, _SetAside] = {}
         self._problem = self._note = ""
         self._absent_since = self._saved_absent_since = unpack(shelf.get(b"absent") or pack(None), float | None)
@@ -63,9 +65,10 @@ class LineSource:
         items: list[Lines | Rejection] = []
         history = False
         if self._queue:
-            cursor = self._cursors.by_id[self._queue[-1]]
+            cursor = self._cursors.by_id[self._queue[0][0]]
             history, self._undo = cursor.in_history, (copy(cursor), now)
             items = self._turn(cursor, now)
+            self._drop_done()
         more = bool(self._queue) or self._looked_at is None
         return Reading(items, history, more, self._problems(), self._note)
 
@@ -113,27 +116,27 @@ class LineSource:
         paths = [self._given]
         if os.path.isdir(self._given) or self._listing.is_glob:
             files = [file for file in self._listing.files() if not file.sibling]
-            files.sort(
-                key=lambda file: (
-                    not file.rotated,
-                    file.rotated and rotation_order(file.path),
-                    natural_order(file.path),
-                )
-            )
+            files.sort(key=lambda file: (age_order(file.path, file.rotated), natural_order(file.path)))
             paths = [file.path for file in files]
             if not paths:
                 raise OSError(self._listing.why_empty() or "it holds no files")
-        for path in reversed(paths):
-            self._queue.append(file_id := f"{path!a} {os.urandom(4).hex()}")
+        for path in paths:
+            self._queue.append((file_id := os.urandom(8).hex(), False))
             self._cursors.put(Cursor(file_id, os.fsencode(path), Stamp()))
 
     def _list_live(self, now: float) -> None:
         files = self._listing.files()
         self._cursors.match(files, now)
         self._weigh_absence(now, "" if any(not file.sibling for file in files) else self._listing.why_empty())
-        due = [cursor for cursor in self._cursors.by_id.values() if self._is_due(cursor, now)]
-        self._queue = [cursor.file_id for cursor in sorted(due, key=_reading_order, reverse=True)]
-        self._queue[:0] = (cursor.file_id for cursor in self._cursors.expired(now) if cursor.file_id not in self._open)
+        known = self._cursors.by_id
+        self._set_aside = {file_id: aside for file_id, aside in self._set_aside.items() if file_id in known}
+        due = sorted((cursor for cursor in known.values() if self._is_due(cursor, now)), key=_reading_order)
+        expired = [cursor for cursor in self._cursors.expired(now) if cursor.file_id not in self._open]
+        self._queue.extend((cursor.file_id, True) for cursor in due if cursor.in_history)
+        for cursor in due + expired:
+            cursor.waiting = True
+            self._queue.append((cursor.file_id, False))
+        self._expired = {cursor.file_id for cursor in expired}
 
     def _weigh_absence(self, now: float, why: str) -> None:
         if not why:
@@ -153,16 +156,13 @@ class LineSource:
             del self._set_aside[cursor.file_id]
         if cursor.lost_at is not None:
             return cursor.file_id in self._open
-        unended = cursor.rotated and cursor.offset < cursor.stamp.size and not cursor.ended
+        unended = cursor.abandoned and cursor.offset < cursor.stamp.size and not cursor.ended
         return not cursor.passed_over and (cursor.waiting or (unended and _is_quiet(cursor.stamp, now)))
 
     def _turn(self, cursor: Cursor, now: float) -> list[Lines | Rejection]:
-        """Reads from the file at the head of the queue, and takes it off when it has no more."""
-        if cursor.lost_at is not None and cursor.file_id not in self._open:
-            self._queue.pop()
+        if cursor.file_id in self._expired:
             self._cursors.forget(cursor)
-            return [Lines(b"", cursor.place, cursor.file_id, cursor.line, cursor.stamp.written, last=True)]
-        was_history = cursor.in_history
+            return _ending(cursor, [])
         try:
             items = self._take(cursor, now)
         except OSError as error:
@@ -170,71 +170,57 @@ class LineSource:
             damaged = cursor.stamp if cursor.file_id in self._open else None
             self._put_aside(cursor, _SetAside(_cannot_read(cursor.place, error), damaged))
             return []
-        if items is None:
+        if items is None:  # the file is not what the last look found
+            cursor.stamp = Stamp(cursor.stamp.inode, -1, cursor.stamp.written_ns)
             self._queue.clear()
-            self._close(cursor)
             self._looked_at = None
-            return []
-        if was_history and not cursor.in_history and cursor.waiting:
-            self._queue.pop()
-            self._looked_at = None  # the rest of this file comes after the other files' history
-        elif not cursor.waiting:
-            self._queue.pop()
-            if cursor.ended:
-                self._close(cursor)
-        return self._with_end(cursor, items) if self._finished and not cursor.waiting else items
+        if items is None or cursor.ended or not cursor.head:
+            self._close(cursor)
+        return _ending(cursor, items or []) if self._finished and cursor.ended else items or []
 
     def _take(self, cursor: Cursor, now: float) -> list[Lines | Rejection] | None:
         if (file := self._opened(cursor)) is None:
             return None
-        abandoned = cursor.rotated or cursor.lost_at is not None
+        abandoned = cursor.abandoned or cursor.lost_at is not None
         ended = self._finished or file.compressed or (abandoned and _is_quiet(file.stamp(), now))
         before = copy(cursor)
-        if (items := file.take(cursor, ended)) is None:
-            cursor.stamp = Stamp(cursor.stamp.inode)  # so that the next look checks its content
+        items = file.take(cursor, ended)
         cursor.ended = ended and not cursor.waiting
         if cursor != before:
             self._cursors.put(cursor)
         return items
 
     def _opened(self, cursor: Cursor) -> LineFile | None:
-        """None when another file has taken the path."""
-        file = self._open.get(cursor.file_id)
-        if file and (self._finished or file.stamp().inode == cursor.stamp.inode):
-            if cursor.lost_at is not None and not file.continues(cursor):
-                return None
-            return file
+        """None when the path, or the content, is now another file's."""
+        if (file := self._open.get(cursor.file_id)) and (self._finished or file.stamp().inode == cursor.stamp.inode):
+            return file if cursor.lost_at is None or file.continues(cursor) else None
         self._close(cursor)
-        try:
-            file = LineFile(cursor.path, pipes=self._finished)
-        except FileNotFoundError:
-            if self._finished:
-                raise
-            return None
-        if not self._finished and file.stamp().inode != cursor.stamp.inode:
-            file.close()
-            return None
         if len(self._open) >= _MOST_OPEN:
-            oldest = next((key for key in self._open if key not in self._queue), next(iter(self._open)))
-            self._open.pop(oldest).close()
-        self._open[cursor.file_id] = file
-        return file
+            self._open.pop(next(iter(self._open))).close()
+        if cursor.lost_at is not None or not (self._finished or os.path.lexists(cursor.path)):
+            return None
+        file = self._open[cursor.file_id] = LineFile(cursor.path, pipes=self._finished)
+        stamp = file.stamp()
+        same = stamp.inode == cursor.stamp.inode if cursor.head or cursor.in_history else stamp == cursor.stamp
+        return file if same or self._finished else None
 
     def _close(self, cursor: Cursor) -> None:
         if file := self._open.pop(cursor.file_id, None):
             file.close()
 
-    def _with_end(self, cursor: Cursor, items: list[Lines | Rejection]) -> list[Lines | Rejection]:
-        lines = items[0] if items else Lines(b"", cursor.place, cursor.file_id, cursor.line, 0.0)
-        assert isinstance(lines, Lines)  # a refusal fills its turn, so it is never the last
-        lines.last = True
-        return [lines]
-
     def _put_aside(self, cursor: Cursor, aside: _SetAside) -> None:
         self._set_aside[cursor.file_id] = aside
         self._close(cursor)
-        if self._queue[-1:] == [cursor.file_id]:
-            self._queue.pop()
+        self._drop_done()
+
+    def _drop_done(self) -> None:
+        """Takes off the head of the queue what needs no further turn."""
+        while self._queue:
+            file_id, history_only = self._queue[0]
+            cursor = self._cursors.by_id.get(file_id)
+            if cursor and file_id not in self._set_aside and cursor.waiting and (cursor.in_history or not history_only):
+                return
+            self._queue.popleft()
 
     def _problems(self) -> str:
         first = self._problem or next((aside.problem for aside in self._set_aside.values()), "")
@@ -243,17 +229,15 @@ class LineSource:
 
 
 def _reading_order(cursor: Cursor) -> tuple[object, ...]:
-    """History, then what was rotated, then the rest; the oldest first."""
-    gone = cursor.lost_at is not None
-    turn = rotation_order(cursor.path) if cursor.rotated else (0, [])
-    return (
-        not cursor.in_history,
-        not gone,
-        not cursor.rotated,
-        turn,
-        cursor.stamp.written_ns,
-        natural_order(cursor.path),
-    )
+    age = age_order(cursor.path, cursor.rotated)
+    return cursor.lost_at is None, age, cursor.stamp.written_ns, natural_order(cursor.path)
+
+
+def _ending(cursor: Cursor, items: list[Lines | Rejection]) -> list[Lines | Rejection]:
+    lines = items[0] if items else Lines(b"", cursor.place, cursor.file_id, cursor.line, cursor.stamp.written)
+    assert isinstance(lines, Lines)  # a refusal fills its turn, so it is never a file's last
+    lines.last = True
+    return [lines]
 
 
 def _is_quiet(stamp: Stamp, now: float) -> bool:
