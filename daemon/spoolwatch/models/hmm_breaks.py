@@ -14,11 +14,14 @@ from spoolwatch.events import Floats, Ints
 from spoolwatch.models.compiled import kernel
 
 # Longer series are searched on a grid of this many points, and each break is then placed exactly.
-_GRID = 20_000
+_GRID = 100_000
 # Candidates for the break before: this many neighbours, then as many again for each doubling of the distance.
 _NEAR = 24
 # A slope costs this share of a break.
-_SLOPE_PRICE = 0.6
+_SLOPE_PRICE = 0.8
+# A series that only wanders seldom has a break that explains this share of what is left over.
+_RESIDUAL_SHARE = 0.25
+_MOST_ROUNDS = 30
 
 
 class Partition(NamedTuple):
@@ -85,15 +88,15 @@ def partition(series: Floats, prices: Floats, shortest: int, slope_price: float 
         points.append(int(before[points[-1]]))
     bounds = (np.array(points[::-1]) * rows // points[0]).astype(np.int32)
     _sharpen(sums, shortest, slope_price, bounds)
-    return fitted(series, bounds, prices * slope_price)
+    return fitted(series, bounds, prices, slope_price)
 
 
-def fitted(series: Floats, bounds: Ints, slope_prices: Floats) -> Partition:
+def fitted(series: Floats, bounds: Ints, prices: Floats, slope_price: float = _SLOPE_PRICE) -> Partition:
     residuals, slopes = np.empty_like(series), np.zeros((len(series), len(bounds) - 1))
     for segment, (first, end) in enumerate(pairwise(bounds.tolist())):
         part, time = series[:, first:end], np.arange(end - first) - (end - first - 1) / 2
         tilt, spread = part @ time, max(float(time @ time), 1e-9)
-        slopes[:, segment] = np.where(tilt**2 / spread > slope_prices, tilt / spread, 0)
+        slopes[:, segment] = np.where(tilt**2 / spread > slope_price * prices, tilt / spread, 0)
         residuals[:, first:end] = part - part.mean(axis=1, keepdims=True) - np.outer(slopes[:, segment], time)
     return Partition(bounds, residuals, slopes)
 
@@ -103,44 +106,48 @@ def autocorrelation(residuals: Floats) -> Floats:
     return np.asarray(lagged / (np.einsum("ft,ft->f", residuals, residuals) + 1e-300))
 
 
-def _prices(found: Partition, noise: Floats) -> Floats:
-    """What the residuals of a partition say that a break should cost, in a series of variance 1."""
-    rows, segments = found.residuals.shape[1], len(found.bounds) - 1
-    spent = 2 * segments - 1 + np.count_nonzero(found.slopes, axis=1)
-    freedom = np.maximum(rows - spent, rows / 4)
-    variance = np.maximum((found.residuals**2).sum(axis=1) / freedom, noise)
+def _prices(found: Partition, noise: Floats, seasonal: Floats) -> Floats:
+    """What a partition's residuals say that a break should cost."""
+    (fields, rows), lengths = found.residuals.shape, np.diff(found.bounds).astype(float)
+    spent = 2 * len(lengths) - 1 + np.count_nonzero(found.slopes, axis=1)
+    variance = np.maximum((found.residuals**2).sum(axis=1) / np.maximum(rows - spent, rows / 4), noise)
     # Fitting hides some of the autocorrelation.
     memory = autocorrelation(found.residuals)
     memory = (memory + (1 + 3 * memory.clip(0)) * spent / rows).clip(0, 0.999)
     significant = _significance(rows) * variance
-    visible = np.maximum(_visible_share(rows), P["rss"] * variance) * rows * math.sqrt(len(variance))
-    return np.asarray(np.maximum(significant, np.minimum(significant * (1 + memory) / (1 - memory), visible)))
-
-
-P = dict(rss=0.25, vis=0.55, floor=0.015, c=2.2, c0=5.0, small=40.0, noise=0.3)
+    # Among many breaks, each has to be larger to be noticed.
+    visible = _visible_share(rows) * rows * math.sqrt(fields) * max(len(lengths) / 6, 1)
+    conspicuous = np.maximum(visible, _RESIDUAL_SHARE * variance * rows * math.sqrt(fields))
+    # Real trends and seasons are never exact, so their small bends are significant and still no breaks.
+    moving = np.minimum(2 * (found.slopes**2 @ lengths**3 / 12 / rows + seasonal), 1)
+    price = np.maximum(significant, np.minimum(significant * (1 + memory) / (1 - memory), conspicuous))
+    return np.asarray(np.maximum(price, moving * visible))
 
 
 def _significance(rows: int) -> float:
-    """Variances that a break must explain; white noise does so about once in a hundred series."""
-    return P["c"] * math.log(rows) + P["c0"] + P["small"] / rows
+    """Variances that a break must explain; white noise does so in under one series of a hundred."""
+    return 2.2 * math.log(rows) + 5 + 40 / rows
 
 
 def _visible_share(rows: int) -> float:
     """The share of the variance that makes a break plain to see in a plot."""
-    return max(P["vis"] / math.sqrt(rows), P["floor"])
+    return max(0.55 / math.sqrt(rows), 0.015)
 
 
 def find_breaks(series: Floats) -> tuple[Partition, Floats]:
-    """For fields of variance 1. Returns the partition and its prices."""
-    rows = series.shape[1]
-    shortest = 3 if rows < 300 else 5
-    noise = np.maximum(np.minimum(np.diff(series).var(axis=1) / 2, 1) * P["noise"], 1e-6)
+    """The partition and its prices. Each field has variance 1, less that of a season which has been taken out."""
+    rows, variances = series.shape[1], series.var(axis=1)
+    shortest, seasonal = 3 if rows < 300 else 5, (1 - variances).clip(0)
+    noise = np.maximum(0.3 * np.minimum(np.diff(series).var(axis=1) / 2, variances), 1e-6)
+    # A short series that is plainly not noise has too few rows to prove a break, and is judged by eye.
+    ceiling = np.where((rows < 40) & (autocorrelation(series) > 0.45), 1.5 * math.log(rows) * len(series), np.inf)
     # From too many breaks upwards: with too few, the missing ones would pass for autocorrelation.
     prices = np.maximum(_significance(rows) * noise, min(1e-3 * rows, 1.0))
-    for _ in range(12):
+    for _ in range(_MOST_ROUNDS):
         found = partition(series, prices, shortest)
-        asked = _prices(found, noise)
+        asked = np.minimum(_prices(found, noise, seasonal), ceiling)
         if (asked < 1.05 * prices).all():
             break
-        prices = np.maximum(prices, asked)
+        # Prices only rise, so they do it in small steps that cannot overshoot by much.
+        prices = np.clip(asked, prices, 2 * prices)
     return found, prices

@@ -37,7 +37,7 @@ class Timeline(NamedTuple):
 
 
 def find_regimes(values: ArrayLike) -> Timeline:
-    """Chooses the breaks and the number of regimes of (rows, fields) or (rows,) values in time order; NaN is missing."""
+    """Chooses the breaks and the number of regimes. Values are (rows, fields) or (rows,); NaN is missing."""
     array = np.asarray(values, np.float64)
     if array.ndim not in (1, 2) or not len(array) or np.isinf(array).any():
         raise ValueError("Expected at least one row of finite or missing values, as (rows,) or (rows, fields)")
@@ -60,13 +60,14 @@ def _transition(path: Ints) -> Floats:
 
 def _path(series: Floats) -> Ints:
     found, prices = find_breaks(series)
-    seasons = np.array([season(field) for field in series])
-    if seasons.any() and len(adjusted := standardised(series - seasons)) == len(series):
+    seasons, seasonal = np.array([season(field) for field in series]), False
+    if seasons.any():
+        adjusted = series - seasons
         other, other_prices = find_breaks(adjusted)
-        shrunk = np.log((series - seasons).var(axis=1)).sum() * series.shape[1]
-        if _misfit(other, 12 * int(seasons.any(axis=1).sum())) + shrunk < _misfit(found, 0):
+        if _misfit(other, 12 * int(seasons.any(axis=1).sum())) < _misfit(found, 0):
             series, found, prices = adjusted, other, other_prices
-    found = _with_changes_of_spread(series, found, prices)
+            seasonal = True
+    found = found if seasonal else _with_changes_of_spread(series, found, prices)
     labels = _recurring(series, found, prices)
     path = np.repeat(labels, np.diff(found.bounds))
     returns = len(labels) - len(set(labels.tolist()))
@@ -86,15 +87,16 @@ def _with_changes_of_spread(series: Floats, found: Partition, prices: Floats) ->
     """Adds a break where uncorrelated noise suddenly and plainly grows or shrinks."""
     white = abs(autocorrelation(found.residuals)) < 0.4
     cuts = set(found.bounds.tolist())
-    for first, end in pairwise(found.bounds.tolist()):
-        sizes = abs(found.residuals[white, first:end])
+    for (first, end), slopes in zip(pairwise(found.bounds.tolist()), found.slopes.T, strict=True):
+        # The noise of a trend grows with it.
+        sizes = abs(found.residuals[white & (slopes == 0), first:end])
         if end - first < 40 or not len(roots := standardised(np.sqrt(sizes))):
             continue
         price = np.full(len(roots), 3.5 * math.log(series.shape[1]) + 4)
         bounds = partition(roots, price, 20, slope_price=math.inf).bounds
         levels = np.log(np.add.reduceat(sizes, bounds[:-1], axis=1) / np.diff(bounds) + 1e-9)
         cuts.update((first + bounds[1:-1][abs(np.diff(levels)).max(axis=0) > math.log(_SPREAD_RATIO)]).tolist())
-    return fitted(series, np.array(sorted(cuts), np.int32), prices / 2) if len(cuts) > len(found.bounds) else found
+    return fitted(series, np.array(sorted(cuts), np.int32), prices) if len(cuts) > len(found.bounds) else found
 
 
 def _recurring(series: Floats, found: Partition, prices: Floats) -> Ints:
