@@ -1,6 +1,6 @@
 """When flagged records open an incident, when it ends, and when it has lasted long enough to be the new normal.
 
-A @kernel steps a key's episode, a flat slice of state that is all zeros when fresh, once per record. The events that it
+A kernel steps a key's episode, a flat slice of state that is all zeros when fresh, once per record. The events that it
 returns become findings afterwards.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spoolwatch.events import Finding, Floats, Ints
-from spoolwatch.models.mixture_online import leaf
+from spoolwatch.models.compiled import leaf
 
 # FOLDED adds a record to the incident. TOLD does too, and is due a summary. SETTLED is a TOLD at which the caller
 # starts to take the records as normal. ENDED_SETTLED is the end of an incident that had settled.

@@ -24,10 +24,13 @@ class Fields:
     """Every field seen so far, in order of first sight. One that a batch lacks is missing in all of its records."""
 
     def __init__(self, shelf: Shelf) -> None:
-        self.known = unpack(shelf.get(b"fields") or pack([]), list[Field])
-        self.numeric = tuple(field.name for field in self.known if not field.categorical)
-        self.categorical = tuple(field.name for field in self.known if field.categorical)
         self._shelf = shelf
+        self._know(unpack(shelf.get(b"fields") or pack([]), list[Field]))
+
+    def _know(self, known: list[Field]) -> None:
+        self.known = known
+        self.numeric = tuple(field.name for field in known if not field.categorical)
+        self.categorical = tuple(field.name for field in known if field.categorical)
 
     def admit(self, batch: Records) -> bool:
         """Appends the batch's new fields, up to the limit, and says whether there were any."""
@@ -38,7 +41,7 @@ class Fields:
         if len(known) == len(self.known):
             return False
         self._shelf.put(b"fields", pack(known))
-        self.__init__(self._shelf)  # type: ignore[misc]
+        self._know(known)
         return True
 
     def values(self, batch: Records) -> Floats:
@@ -70,10 +73,11 @@ def _distinctly(*values: float) -> list[str]:
     return written
 
 
-def numeric_field(name: str, seen: float, low: float, high: float) -> dict[str, Any]:
-    """An entry of the evidence's `fields`."""
+def numeric_field(name: str, seen: float, low: float, high: float, in_context: bool = False) -> dict[str, Any]:
+    """An entry of the evidence's `fields`. `in_context` says that the value is strange only beside the others."""
     value, start, end = _distinctly(seen, low, high)
-    return {"name": name, "seen": value, "usual": start if start == end else f"{start} to {end}"}
+    usual = start if start == end else f"{start} to {end}"
+    return {"name": name, "seen": value, "usual": f"{usual} in such a case" if in_context else usual}
 
 
 def categorical_field(name: str, seen: str, commonest: str, commonest_share: float) -> dict[str, Any]:

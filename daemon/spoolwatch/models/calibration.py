@@ -9,7 +9,7 @@ tail is no heavier than that: a log-likelihood of light-tailed values, or the lo
 import math
 
 from spoolwatch.events import Floats
-from spoolwatch.models.mixture_online import leaf
+from spoolwatch.models.compiled import leaf
 
 # Per rung: how many scores have reached it, their mean excess over it, and the share of them that pass the next.
 # The first stands for all scores: its "excess" is their mean.
@@ -27,7 +27,7 @@ _GROSS = 2.0  # orders of magnitude past the threshold; leaving such scores out 
 
 @leaf
 def _rung(state: Floats, at: int, below: float) -> tuple[float, float]:
-    """The @kernel view of a rung: its height to the next, and the share that passes the next."""
+    """A rung's height to the next, and the share that passes the next."""
     trust = state[at + _COUNT] / (state[at + _COUNT] + _BORROWED)
     height = below + trust * (state[at + _EXCESS] - below)
     return max(height, _SMALLEST_SPREAD), 1 / math.e + trust * (state[at + _PASSING] - 1 / math.e)

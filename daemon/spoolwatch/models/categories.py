@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spoolwatch.events import Floats
-from spoolwatch.models.mixture_online import leaf
+from spoolwatch.models.compiled import leaf
 
 MOST_VALUES = 64
 _NAME_FLOATS = 5
@@ -26,7 +26,7 @@ _PRIOR = 0.01  # small, since most fields have few values and have shown them al
 
 
 def labels_of(names: Sequence[str]) -> Floats:
-    """(names, LABEL_WIDTH): the form in which each @kernel here takes a value."""
+    """(names, LABEL_WIDTH): the form in which each kernel here takes a value."""
     encoded = [name.encode(errors="replace") for name in names]
     labels = np.empty((len(names), LABEL_WIDTH))
     labels[:, 0] = [zlib.crc32(name) for name in encoded]
@@ -61,6 +61,11 @@ def category_probability(state: Floats, label: Floats) -> float:
 def category_surprise(state: Floats, label: Floats) -> float:
     """How much less likely the value is than the commonest, in nats."""
     return max(0.0, math.log(commonest_share(state) / category_probability(state, label))) if state[_TOTAL] else 0.0
+
+
+@leaf
+def values_counted(state: Floats) -> float:
+    return float(state[_TOTAL])
 
 
 @leaf

@@ -10,10 +10,11 @@ import math
 import numpy as np
 
 from spoolwatch.events import Floats
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import leaf
 
-# The state: a head, then per component a head, the mean, and the lower triangles of its covariance and its whitener.
-_SEEN, _MASS, _ACTIVE, _FLOOR, _NEXT_BIRTH, _HEAD = range(6)
+# The state: a head, each dimension's grain, then per component a head, the mean, and the lower triangles of its
+# covariance and its whitener.
+_SEEN, _MASS, _ACTIVE, _FLOOR, _DOUBT, _NEXT_BIRTH, _HEAD = range(7)
 _WEIGHT, _STALE, _LOG_NORM, _MEAN = range(4)
 # The work array: a head, then per component its responsibility and distance, then a residual and a square matrix.
 _NEAREST, _DISTANCE, _SHARES = range(3)
@@ -22,14 +23,14 @@ _LOG_2PI = math.log(2 * math.pi)
 _NEGLIGIBLE = 1e-3  # a smaller responsibility is not worth an update
 _STALE_SHARE = 0.03  # the whitener is factored again once this share of a component is new
 _ROWS_PER_BIRTH = 8.0  # times (dimensions + 2): enough to give the next component a shape to inherit
-
-# A @kernel that allocates nothing: without reference counts, a slice costs nothing either.
-leaf = kernel(_nrt=False, fastmath={"contract", "reassoc", "arcp"})
+_APART = 25.0  # plus 3 per dimension: a row at this squared distance is of another cluster, not of its parent's
+_SPLIT_SHARE = 0.8  # of the parent's variance along the split, which the child goes without
+_LEAST_WEIGHT = 1e-12
 
 
 @leaf
 def mixture_width(dims: int, components: int) -> int:
-    return _HEAD + components * (_MEAN + dims * (dims + 2))
+    return _HEAD + dims + components * (_MEAN + dims * (dims + 2))
 
 
 def new_work(dims: int, components: int) -> Floats:
@@ -41,6 +42,11 @@ def new_work(dims: int, components: int) -> Floats:
 def rows_learned(state: Floats) -> float:
     """The summed weight of all rows learned, forgotten or not."""
     return float(state[_SEEN])
+
+
+@leaf
+def total_weight(state: Floats) -> float:
+    return float(state[_MASS])
 
 
 @leaf
@@ -60,12 +66,12 @@ def component_mean(state: Floats, dims: int, component: int, dim: int) -> float:
 
 @leaf
 def component_covariance(state: Floats, dims: int, component: int, row: int, column: int) -> float:
-    """As scoring uses it (`column <= row`): floored, and with the correlations of a light component played down."""
+    """As scoring uses it (`column <= row`): floored, and with the correlations of a young mixture played down."""
     at = mixture_width(dims, component)
     value = float(state[at + _MEAN + dims + row * (row + 1) // 2 + column])
     if row == column:
-        return value * (1 + 1e-9) + float(state[_FLOOR])
-    return value * float(state[at + _WEIGHT] / (state[at + _WEIGHT] + dims))
+        return value * (1 + 1e-9) + float(state[_FLOOR] + state[_HEAD + row])
+    return value / float(1 + (state[_DOUBT] / (state[_SEEN] + 1)) ** 2)
 
 
 @leaf
@@ -193,55 +199,100 @@ def score_row(state: Floats, x: Floats, work: Floats) -> float:
 
 
 @leaf
-def _absorb(state: Floats, component: int, x: Floats, weight: float, residual: Floats) -> None:
-    """The M step for one component. A missing value stands in as its conditional mean and covariance."""
-    dims, missing = len(x), _has_missing(x)
-    own = state[mixture_width(dims, component) :]
-    mean, covariance = own[_MEAN:], own[_MEAN + dims :]
-    if missing:
+def _absorb(state: Floats, target: Floats, component: int, x: Floats, weight: float, residual: Floats) -> None:
+    """The M step for one component of `target`. A missing value stands in as `state` expects it to be distributed."""
+    dims = len(x)
+    at = mixture_width(dims, component)
+    own, mean, covariance = target[at:], target[at + _MEAN :], target[at + _MEAN + dims :]
+    if _has_missing(x):
         _condition(state, component, x, residual)
     own[_WEIGHT] += weight
     own[_STALE] += weight
-    step, at = weight / own[_WEIGHT], 0
+    # A component that has few rows among others keeps the shape that it inherited, and so cannot collapse on them.
+    step = weight / (own[_WEIGHT] + (target[_DOUBT] if target[_ACTIVE] > 1 else 0.0))
     for i in range(dims):
-        residual[i] = -residual[i] if math.isnan(x[i]) else x[i] - mean[i]
-        mean[i] += step * residual[i]
+        row = covariance[i * (i + 1) // 2 :]
+        offset = (state[at + _MEAN + i] - residual[i] if math.isnan(x[i]) else x[i]) - mean[i]
+        residual[i] = offset
+        mean[i] += step * offset
         for j in range(i + 1):
-            covariance[at + j] = (1 - step) * (covariance[at + j] + step * residual[i] * residual[j])
+            row[j] = (1 - step) * (row[j] + step * offset * residual[j])
         if math.isnan(x[i]):
-            for j in range(i + 1):
-                if math.isnan(x[j]):
-                    unknown = residual[dims + i * dims + j]
-                    covariance[at + j] += step * (max(unknown - state[_FLOOR], 0.0) if i == j else unknown)
-        at += i + 1
-    if own[_STALE] > _STALE_SHARE * own[_WEIGHT]:
-        _factor(state, dims, component)
+            unknown = residual[dims + i * dims :]
+            row[i] += step * max(unknown[i] - state[_FLOOR] - state[_HEAD + i], 0.0)
+            for j in range(i):
+                row[j] += step * unknown[j] if math.isnan(x[j]) else 0.0
 
 
 @leaf
-def _vacancy(state: Floats, dims: int, components: int) -> int:
-    """An unused component, else one that has withered to less than it was born with, else -1."""
-    if active_components(state) < components:
-        return active_components(state)
-    found, least = -1, 1.0
+def gather_row(state: Floats, target: Floats, x: Floats, work: Floats) -> None:
+    """Batch EM: adds the row that `state` has just scored to the mixture that is to replace it."""
+    active = active_components(state)
+    for k in range(active):
+        if work[_SHARES + k] > 0:
+            _absorb(state, target, k, x, work[_SHARES + k], work[_SHARES + 2 * active :])
+
+
+@leaf
+def settle(state: Floats, dims: int, components: int, floor: float) -> None:
+    """Makes a mixture ready to score once its components have been set or gathered."""
+    state[_ACTIVE], state[_FLOOR], state[_MASS] = components, floor, 0.0
     for k in range(components):
-        if state[mixture_width(dims, k) + _WEIGHT] < least:
+        at = mixture_width(dims, k) + _WEIGHT
+        state[at] = max(state[at], _LEAST_WEIGHT)
+        state[_MASS] += state[at]
+        _factor(state, dims, k)
+    state[_SEEN] = max(state[_SEEN], state[_MASS])
+
+
+@leaf
+def _lightest(state: Floats, dims: int, spared: int) -> int:
+    found, least = 0, math.inf
+    for k in range(active_components(state)):
+        if k != spared and state[mixture_width(dims, k) + _WEIGHT] < least:
             found, least = k, state[mixture_width(dims, k) + _WEIGHT]
     return found
 
 
 @leaf
-def _give_birth(state: Floats, parent: int, child: int, x: Floats, weight: float) -> None:
-    """A component at the row, with half its parent's covariance."""
+def _split(old: Floats, new: Floats, x: Floats, axis: Floats) -> None:
+    """Makes `new`, a copy of `old`, the slice of it that lies where the row does, along the way it spreads most."""
     dims = len(x)
-    old, new = state[mixture_width(dims, parent) :], state[mixture_width(dims, child) :]
+    covariance, offset = old[_MEAN + dims :], axis[dims:]
     for i in range(dims):
-        new[_MEAN + i] = old[_MEAN + i] if math.isnan(x[i]) else x[i]
-    for at in range(_MEAN + dims, _MEAN + dims + dims * (dims + 1) // 2):
-        new[at] = 0.5 * old[at]
+        offset[i] = 0.0 if math.isnan(x[i]) else x[i] - old[_MEAN + i]
+    spread = length = 1e-300
+    for i in range(dims):
+        axis[i] = 0.0
+        for j in range(dims):
+            axis[i] += covariance[max(i, j) * (max(i, j) + 1) // 2 + min(i, j)] * offset[j]
+        spread += axis[i] * offset[i]
+        length += offset[i] ** 2
+    for i in range(dims):
+        new[_MEAN + i] = old[_MEAN + i] + axis[i] * min(length / spread, 3 / math.sqrt(spread))
+        for j in range(i + 1):
+            new[_MEAN + dims + i * (i + 1) // 2 + j] -= _SPLIT_SHARE * axis[i] * axis[j] / spread
+
+
+@leaf
+def plant(state: Floats, x: Floats, work: Floats, components: int, weight: float) -> None:
+    """Starts a component for the row just scored, in place of the lightest if there are `components` already."""
+    dims, active, parent = len(x), active_components(state), nearest_of(work)
+    child = active if active < components else _lightest(state, dims, parent)
+    old, new = state[mixture_width(dims, parent) :], state[mixture_width(dims, child) :]
+    for at in range(_MEAN, _MEAN + dims + dims * (dims + 1) // 2):
+        new[at] = old[at]
+    if active > 0 and distance_of(work) < _APART + 3 * dims:
+        _split(old, new, x, work[_SHARES:])
+    else:
+        for i in range(dims):
+            if not math.isnan(x[i]):
+                new[_MEAN + i] = x[i]
+            elif active == 0:
+                new[_MEAN + dims + i * (i + 3) // 2] = 1.0
     state[_MASS] += weight - new[_WEIGHT]
     new[_WEIGHT] = weight
-    state[_ACTIVE] = max(state[_ACTIVE], child + 1)
+    state[_ACTIVE] = max(active, child + 1)
     state[_NEXT_BIRTH] = state[_SEEN] + _ROWS_PER_BIRTH * (dims + 2)
     _factor(state, dims, child)
 
@@ -258,24 +309,71 @@ def learn_row(
     dims, active = len(x), active_components(state)
     if weight <= 0:
         return
-    state[_FLOOR] = floor
+    state[_FLOOR], state[_DOUBT] = floor, dims
     state[_SEEN] += weight
     if active == 0:
-        _give_birth(state, 0, 0, x, weight)
+        plant(state, x, work, components, weight)
         return
     # Early responsibilities came from components that had not settled, so a young mixture forgets faster.
     kept = 1 / (1 + weight / (min(memory, state[_SEEN]) if active > 1 else memory))
-    state[_MASS] = 0.0
+    state[_MASS], least = 0.0, math.inf
     for k in range(active):
-        at = mixture_width(dims, k) + _WEIGHT
-        state[at] = max(state[at] * kept, 1e-12)
+        own = state[mixture_width(dims, k) :]
+        own[_WEIGHT] = max(own[_WEIGHT] * kept, _LEAST_WEIGHT)
         if work[_SHARES + k] > _NEGLIGIBLE:
-            _absorb(state, k, x, weight * work[_SHARES + k], work[_SHARES + 2 * active :])
-        state[_MASS] += state[at]
-    if state[_SEEN] >= state[_NEXT_BIRTH] and distance_of(work) > dims:
-        child = _vacancy(state, dims, components)
-        if child >= 0 and components > 1:
-            _give_birth(state, nearest_of(work), child, x, weight * (dims + 2))
+            _absorb(state, state, k, x, weight * work[_SHARES + k], work[_SHARES + 2 * active :])
+            if own[_STALE] > _STALE_SHARE * own[_WEIGHT]:
+                _factor(state, dims, k)
+        state[_MASS] += own[_WEIGHT]
+        least = min(least, own[_WEIGHT])
+    has_room = active < components or (least < 1 and components > 1)
+    if has_room and state[_SEEN] >= state[_NEXT_BIRTH] and distance_of(work) > dims:
+        plant(state, x, work, components, weight * (dims + 2))
+
+
+@leaf
+def fade(state: Floats, dims: int, most: float) -> None:
+    """Makes the mixture as quick to learn as one that has seen only `most` rows."""
+    kept = min(1.0, most / max(state[_MASS], most))
+    for k in range(active_components(state)):
+        state[mixture_width(dims, k) + _WEIGHT] *= kept
+    state[_MASS] *= kept
+    state[_SEEN] = state[_NEXT_BIRTH] = min(state[_SEEN], most)
+
+
+@leaf
+def set_grain(state: Floats, dim: int, variance: float) -> None:
+    """A further floor for one dimension, whose values come in steps. It holds from the next `move_component`."""
+    state[_HEAD + dim] = variance
+
+
+@leaf
+def move_component(state: Floats, component: int, mean: Floats, stretch: Floats) -> None:
+    """Follows a change of units. A dimension with a stretch of 0 starts again, with a variance of 1."""
+    dims = len(mean)
+    own = state[mixture_width(dims, component) :]
+    for i in range(dims):
+        own[_MEAN + i] = mean[i]
+        row = own[_MEAN + dims + i * (i + 1) // 2 :]
+        for j in range(i + 1):
+            row[j] *= stretch[i] * stretch[j]
+        if stretch[i] == 0:
+            row[i] = 1.0
+    _factor(state, dims, component)
+
+
+def components_of(state: Floats, dims: int, components: int) -> tuple[Floats, Floats, Floats]:
+    """Views of the weights, the means, and the packed lower triangles of the covariances before any floor."""
+    table = state[_HEAD + dims :][: components * (_MEAN + dims * (dims + 2))].reshape(components, -1)
+    return table[:, _WEIGHT], table[:, _MEAN : _MEAN + dims], table[:, _MEAN + dims :][:, : dims * (dims + 1) // 2]
+
+
+def copy_widened(old: Floats, old_dims: int, new: Floats, new_dims: int, components: int) -> None:
+    """Copies a mixture into a fresh one with further dimensions. Each component is then due a `move_component`."""
+    new[: _HEAD + old_dims] = old[: _HEAD + old_dims]
+    weights, means, triangles = components_of(old, old_dims, components)
+    new_weights, new_means, new_triangles = components_of(new, new_dims, components)
+    new_weights[:], new_means[:, :old_dims], new_triangles[:, : triangles.shape[1]] = weights, means, triangles
 
 
 @leaf

@@ -1,0 +1,278 @@
+"""The kernels that score a row against one key's baseline, and teach the baseline.
+
+Two views of the row are each turned into a rarity. The mixtures, with the categorical fields, say how likely it is.
+The exemplars say how far it is from the bulk of rows, and so which rows the mixtures should learn only lightly. The
+sum of the two is calibrated once more, and that is the score.
+"""
+
+import math
+
+from spoolwatch.engine.episodes import adopt, is_adopting, is_holding
+from spoolwatch.engine.row_layout import (
+    AGE,
+    BLOCK_FIELDS,
+    BY_BOTH,
+    BY_EXEMPLARS,
+    BY_MIXTURE,
+    CATEGORICAL,
+    COMPONENTS,
+    EPISODE,
+    HAS_FLAGGED,
+    LAST_LABEL,
+    LAST_VALUE,
+    MIXTURE,
+    NEXT_RENEWAL,
+    ROWS,
+    SAMPLE,
+    USUAL_DENSITY,
+    block_at,
+    category_at,
+    field_at,
+)
+from spoolwatch.events import Floats, Ints
+from spoolwatch.models.calibration import is_gross, learn_score, rarity
+from spoolwatch.models.categories import LABEL_WIDTH, category_surprise, fade_categories, learn_category, values_counted
+from spoolwatch.models.compiled import leaf
+from spoolwatch.models.exemplars import Singles, insist, move_exemplars, offer, remoteness, reopen
+from spoolwatch.models.mixture_online import (
+    active_components,
+    component_mean,
+    distance_of,
+    fade,
+    learn_row,
+    move_component,
+    plant,
+    rows_learned,
+    score_row,
+    set_grain,
+    total_weight,
+)
+from spoolwatch.models.scaling import (
+    carry_over,
+    extend_range,
+    learn_value,
+    note_outlier,
+    recentre,
+    renew_units,
+    scale_value,
+    scaled_grain,
+)
+
+# The score, the sum that it calibrates, the mixtures' surprise, the exemplars' distance, and that distance's rarity.
+Weighing = tuple[float, float, float, float, float]
+
+# `work` has a row per block, and one for when there is none: the block's own results, then its mixture's scratch.
+_DENSITY, _PRESENT, WORK_HEAD = range(3)
+
+_FLOOR = 1e-3  # of a field's variance
+_YOUNG_FLOOR = 2.0  # over the rows learned: a few rows understate the spread
+_ATYPICAL = 0.7  # the rarity of the remotest fifth of rows
+_LIGHT = 0.1  # their weight: enough to learn a rare kind of row, too little to make it look common
+_SOFT_NATS = 30.0  # past this a surprise counts as its logarithm, which tames heavy tails
+_MOST_REMOTE = 2.5  # past this the exemplars' rarity counts as its logarithm: being far is not by itself an alert
+_MIXTURE_SAY = 0.5
+_ALARM = 3.0  # a rarity past which the mixtures alone can raise an alert,
+_ALARM_SAY = 1.0  # by this much more say
+_LEEWAY = 2.0  # the most that the score may exceed the mixtures' rarity
+_MATURE = 2000.0  # rows, after which one in `_THINNING` stands for the rest
+_THINNING = 4.0
+_RENEWAL = 0.125  # units are renewed whenever the baseline is this much older
+_UNSCORED = 3  # the first rows, which there is nothing to compare with
+_UNGUARDED = 20  # until this many rows, no score is trusted enough to keep a row out
+_ADOPTED = 10.0  # the rows that a new normal starts out as
+_ACCEPTED_SHARE = 0.05  # of the baseline, for a row that the operator accepts
+_ABSENT = -1.7976931348623157e308  # so that the state holds no NaN
+
+
+@leaf
+def _chance(count: float, salt: int) -> float:
+    """Stands in for a uniform random number, so that input with a period cannot fall in step with the sampling."""
+    mixed = (int(count) * 2 + salt) * 0x2545F491 & 0x7FFFFFFF
+    mixed = (mixed ^ mixed >> 15) * 0x2C1B3C6D & 0x7FFFFFFF
+    mixed = (mixed ^ mixed >> 13) * 0x297A2D39 & 0x7FFFFFFF
+    return (mixed ^ mixed >> 16) / 2.0**31
+
+
+@leaf
+def renew(row: Floats, numeric: int, work: Floats) -> None:
+    """Brings each field's units up to date, and carries the exemplars and the mixtures over to them."""
+    for first in range(0, numeric, BLOCK_FIELDS):
+        dims, block = min(BLOCK_FIELDS, numeric - first), row[block_at(numeric, first) :]
+        stretch, shift, mean, slope = work[0], work[0, dims:], work[0, 2 * dims : 3 * dims], work[0, 3 * dims :]
+        mixture, volume = block[MIXTURE:], 1.0
+        for dim in range(dims):
+            field = row[field_at(numeric, first + dim) :]
+            stretch[dim], shift[dim] = renew_units(field, row[ROWS])
+            move_exemplars(row[SAMPLE:], first + dim, stretch[dim], shift[dim])
+            set_grain(mixture, dim, scaled_grain(field) ** 2)
+            volume *= min(max(stretch[dim], 0.5), 2.0) if stretch[dim] else 1.0
+        block[USUAL_DENSITY] -= math.log(volume) / dims
+        for k in range(active_components(mixture)):
+            for dim in range(dims):
+                mean[dim], slope[dim] = carry_over(component_mean(mixture, dims, k, dim), stretch[dim], shift[dim])
+            move_component(mixture, k, mean, slope)
+    row[NEXT_RENEWAL] = row[ROWS] + min(1 + _RENEWAL * row[AGE], 512.0)
+
+
+@leaf
+def _numeric_surprise(row: Floats, values: Floats, scaled: Floats, work: Floats) -> float:
+    """How much less likely than usual the numeric fields are, in nats. Fills `scaled` and `work` for learning."""
+    numeric, surprise = len(values), 0.0
+    for first in range(0, numeric, BLOCK_FIELDS):
+        block, own, present = row[block_at(numeric, first) :], work[first // BLOCK_FIELDS], 0
+        for field in range(first, min(first + BLOCK_FIELDS, numeric)):
+            scaled[field] = scale_value(row[field_at(numeric, field) :], values[field])
+            present += not math.isnan(scaled[field])
+        own[_DENSITY] = score_row(block[MIXTURE:], scaled[first : first + BLOCK_FIELDS], own[WORK_HEAD:])
+        own[_PRESENT] = present
+        if active_components(block[MIXTURE:]):
+            surprise += present * block[USUAL_DENSITY] - own[_DENSITY]
+    return surprise
+
+
+@leaf
+def _learn_blocks(row: Floats, scaled: Floats, work: Floats, weight: float, lightness: float, memory: float) -> None:
+    for first in range(0, len(scaled), BLOCK_FIELDS):
+        block, own = row[block_at(len(scaled), first) :], work[first // BLOCK_FIELDS]
+        if own[_PRESENT] == 0:
+            continue
+        mixture = block[MIXTURE:]
+        learned = min(row[AGE], rows_learned(mixture))
+        gap = own[_DENSITY] / own[_PRESENT] - block[USUAL_DENSITY]
+        block[USUAL_DENSITY] += max(gap, -2.0) * min(1.0, weight * 4 / (min(learned, _MATURE) + 1))
+        floor = _FLOOR + _YOUNG_FLOOR / (rows_learned(mixture) + 1)
+        part = scaled[first : first + BLOCK_FIELDS]
+        learn_row(mixture, part, own[WORK_HEAD:], COMPONENTS, weight * lightness, memory, floor)
+
+
+@leaf
+def _learn_numeric(
+    row: Floats, values: Floats, scaled: Floats, distances: Singles, work: Floats, remote: float, memory: float
+) -> None:
+    """`remote` is the row's rarity by the exemplars."""
+    row[AGE] += 1
+    weight = _THINNING if row[AGE] > _MATURE else 1.0
+    if _chance(row[ROWS], 0) * weight >= 1:
+        return
+    typical = remote < _ATYPICAL or is_adopting(row[EPISODE:])
+    _learn_blocks(row, scaled, work, weight, 1.0 if typical else _LIGHT, memory)
+    if typical and row[ROWS] > 1:
+        offer(row[SAMPLE:], scaled, distances, _chance(row[ROWS], 1))
+    for field in range(len(values)):
+        if learn_value(row[field_at(len(values), field) :], values[field], weight, memory):
+            row[NEXT_RENEWAL] = 0.0
+
+
+@leaf
+def _softened(value: float, knee: float, width: float) -> float:
+    return value if value < knee else knee + width * math.log1p((value - knee) / width)
+
+
+@leaf
+def weigh(
+    row: Floats, values: Floats, codes: Ints, labels: Floats, scaled: Floats, distances: Singles, work: Floats
+) -> Weighing:
+    """Changes nothing in the baseline, and leaves in the last three arguments what `teach` needs."""
+    nats = _numeric_surprise(row, values, scaled, work)
+    for field in range(len(codes)):
+        if codes[field] >= 0:
+            nats += category_surprise(row[category_at(len(values), field) :], labels[codes[field]])
+    surprise = _softened(nats, _SOFT_NATS, _SOFT_NATS)
+    # Where all rows have been alike a calibration knows no scale, but a few nats can never be very rare.
+    unlikely = min(rarity(row[BY_MIXTURE:], surprise), 1 + 0.6 * max(nats, 0.0))
+    distance = remoteness(row[SAMPLE:], scaled, distances)
+    remote = rarity(row[BY_EXEMPLARS:], distance)
+    both = _softened(remote, _MOST_REMOTE, 1.0) + _MIXTURE_SAY * unlikely + _ALARM_SAY * max(unlikely - _ALARM, 0.0)
+    return min(rarity(row[BY_BOTH:], both), unlikely + _LEEWAY), both, surprise, distance, remote
+
+
+@leaf
+def teach(
+    row: Floats,
+    values: Floats,
+    codes: Ints,
+    labels: Floats,
+    scaled: Floats,
+    distances: Singles,
+    work: Floats,
+    weighing: Weighing,
+    threshold: float,
+    memory: float,
+) -> None:
+    """Learns the row just weighed, unless it is a gross outlier or part of an incident."""
+    score, both, surprise, distance, remote = weighing
+    numeric = len(values)
+    if is_holding(row[EPISODE:]):
+        return
+    row[ROWS] += 1
+    for field in range(len(codes)):
+        if codes[field] >= 0:
+            learn_category(row[category_at(numeric, field) :], labels[codes[field]], 1.0, memory)
+    if is_gross(score, threshold) and row[ROWS] > _UNGUARDED and not is_adopting(row[EPISODE:]):
+        for field in range(numeric):
+            note_outlier(row[field_at(numeric, field) :], values[field])
+        row[NEXT_RENEWAL] = 0.0
+    else:
+        if row[ROWS] > _UNSCORED:
+            learn_score(row[BY_MIXTURE:], surprise)
+            learn_score(row[BY_EXEMPLARS:], distance)
+        if row[ROWS] > _UNSCORED + 2:
+            learn_score(row[BY_BOTH:], both)
+        _learn_numeric(row, values, scaled, distances, work, remote, memory)
+    if row[ROWS] >= row[NEXT_RENEWAL]:
+        renew(row, numeric, work)
+
+
+@leaf
+def remember_flagged(row: Floats, values: Floats, codes: Ints, labels: Floats) -> None:
+    """Keeps the row for `take_as_normal`."""
+    row[HAS_FLAGGED] = True
+    for field in range(len(values)):
+        row[field_at(len(values), field) + LAST_VALUE] = _ABSENT if math.isnan(values[field]) else values[field]
+    for field in range(len(codes)):
+        kept = row[category_at(len(values), field) + LAST_LABEL :]
+        for at in range(LABEL_WIDTH):
+            kept[at] = labels[codes[field], at] if codes[field] >= 0 else _ABSENT
+
+
+@leaf
+def _grow_young(row: Floats, values: Floats, work: Floats, lasting: int) -> None:
+    """Centres the baseline on these values, and lets the next rows outweigh its past without erasing it."""
+    numeric = len(values)
+    row[AGE] = 0.0
+    adopt(row[EPISODE:], 2 * lasting)
+    reopen(row[SAMPLE:])
+    for field in range(numeric):
+        recentre(row[field_at(numeric, field) :], values[field], _ADOPTED)
+    for first in range(0, numeric, BLOCK_FIELDS):
+        fade(row[block_at(numeric, first) + MIXTURE :], min(BLOCK_FIELDS, numeric - first), 2.0 * lasting)
+    for field in range(int(row[CATEGORICAL])):
+        fade_categories(row[category_at(numeric, field) :], 2.0 * lasting)
+    renew(row, numeric, work)
+
+
+@leaf
+def take_as_normal(
+    row: Floats, values: Floats, scaled: Floats, distances: Singles, work: Floats, lasting: int, shifted: bool
+) -> None:
+    """Makes rows like the last flagged one normal. `shifted` says that many more are coming. `values` is scratch."""
+    numeric = len(values)
+    for field in range(numeric):
+        state = row[field_at(numeric, field) :]
+        values[field] = math.nan if state[LAST_VALUE] == _ABSENT else state[LAST_VALUE]
+        extend_range(state, values[field])
+    if shifted:
+        _grow_young(row, values, work, lasting)
+    _numeric_surprise(row, values, scaled, work)
+    for first in range(0, numeric, BLOCK_FIELDS):
+        mixture, own = row[block_at(numeric, first) + MIXTURE :], work[first // BLOCK_FIELDS, WORK_HEAD:]
+        part = scaled[first : first + BLOCK_FIELDS]
+        if active_components(mixture) and distance_of(own) > 2 * len(part):
+            plant(mixture, part, own, COMPONENTS, max(_ADOPTED, _ACCEPTED_SHARE * total_weight(mixture)))
+    remoteness(row[SAMPLE:], scaled, distances)
+    insist(row[SAMPLE:], scaled, distances)
+    for field in range(int(row[CATEGORICAL])):
+        state = row[category_at(numeric, field) :]
+        if state[LAST_LABEL] != _ABSENT:
+            learn_category(state, state[LAST_LABEL:], _ACCEPTED_SHARE * values_counted(state), math.inf)
+    row[HAS_FLAGGED] = False

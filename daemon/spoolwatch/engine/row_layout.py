@@ -1,0 +1,64 @@
+"""Where the parts of one key's baseline of independent rows lie in its row of the bank.
+
+In order: a head, the episode, three calibrations, the exemplars, the numeric fields, the blocks, the categorical
+fields. A block is the mixture over one run of numeric fields. Each field also keeps its last flagged value.
+"""
+
+import numpy as np
+
+from spoolwatch.engine.episodes import EPISODE_WIDTH
+from spoolwatch.events import Floats
+from spoolwatch.models.calibration import CALIBRATION_WIDTH
+from spoolwatch.models.categories import CATEGORY_WIDTH, LABEL_WIDTH
+from spoolwatch.models.compiled import leaf
+from spoolwatch.models.exemplars import exemplars_width
+from spoolwatch.models.mixture_online import copy_widened, mixture_width
+from spoolwatch.models.scaling import SCALE_WIDTH
+
+BLOCK_FIELDS = 16  # a full covariance costs the square of this, and needs as many rows
+COMPONENTS = 4
+
+# AGE counts the rows learned since the last new normal.
+NUMERIC, CATEGORICAL, ROWS, AGE, NEXT_RENEWAL, HAS_FLAGGED, EPISODE = range(7)
+BY_MIXTURE = EPISODE + EPISODE_WIDTH
+BY_EXEMPLARS = BY_MIXTURE + CALIBRATION_WIDTH
+BY_BOTH = BY_EXEMPLARS + CALIBRATION_WIDTH
+SAMPLE = BY_BOTH + CALIBRATION_WIDTH
+
+LAST_VALUE, LAST_LABEL = SCALE_WIDTH, CATEGORY_WIDTH
+# A block starts with the log density that its mixture usually gives, per value.
+USUAL_DENSITY, MIXTURE = range(2)
+
+
+@leaf
+def field_at(numeric: int, field: int) -> int:
+    return SAMPLE + exemplars_width(numeric) + field * (SCALE_WIDTH + 1)
+
+
+@leaf
+def block_at(numeric: int, first_field: int) -> int:
+    return field_at(numeric, numeric) + first_field // BLOCK_FIELDS * (
+        MIXTURE + mixture_width(BLOCK_FIELDS, COMPONENTS)
+    )
+
+
+@leaf
+def category_at(numeric: int, field: int) -> int:
+    """For the field after the last, the width of the whole baseline."""
+    last_block = MIXTURE + mixture_width(numeric % BLOCK_FIELDS, COMPONENTS)
+    return block_at(numeric, numeric) + last_block + field * (CATEGORY_WIDTH + LABEL_WIDTH)
+
+
+def make_room(row: Floats, numeric: int, categorical: int) -> None:
+    """Lays out a baseline again for more fields, keeping all that it has learned."""
+    old, had, had_categorical = row.copy(), int(row[NUMERIC]), int(row[CATEGORICAL])
+    row[field_at(had, 0) :] = 0.0
+    for place, count in ((field_at, had), (category_at, had_categorical)):
+        kept = old[place(had, 0) : place(had, count)]
+        row[place(numeric, 0) :][: len(kept)] = kept
+    for first in range(0, had, BLOCK_FIELDS):
+        source, target = old[block_at(had, first) :], row[block_at(numeric, first) :]
+        dims, new_dims = np.minimum([had - first, numeric - first], BLOCK_FIELDS).tolist()
+        target[USUAL_DENSITY] = source[USUAL_DENSITY]
+        copy_widened(source[MIXTURE:], dims, target[MIXTURE:], new_dims, COMPONENTS)
+    row[NEXT_RENEWAL] = 0.0

@@ -1,0 +1,169 @@
+"""Judges independent rows, each against the baseline of its key.
+
+A baseline raises nothing until it has seen a few tens of rows. Its scores before that are numbers all the same.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from spoolwatch.config.anomaly import AnomalySettings
+from spoolwatch.engine.bank import Bank
+from spoolwatch.engine.episodes import SETTLED, TOLD, calm_records, findings_of, is_holding, step_episode
+from spoolwatch.engine.fields import Fields, categorical_field, numeric_field, place_of, tell_fields
+from spoolwatch.engine.row_baseline import WORK_HEAD, remember_flagged, renew, take_as_normal, teach, weigh
+from spoolwatch.engine.row_blame import (
+    CAUSE_WIDTH,
+    COMMONEST,
+    FIELD,
+    HIGH,
+    IN_CONTEXT,
+    LOW,
+    MOST_CAUSES,
+    NATS,
+    SHARE,
+    WORTH_NAMING,
+    find_causes,
+)
+from spoolwatch.engine.row_layout import (
+    BLOCK_FIELDS,
+    CATEGORICAL,
+    COMPONENTS,
+    EPISODE,
+    HAS_FLAGGED,
+    NEXT_RENEWAL,
+    NUMERIC,
+    ROWS,
+    category_at,
+    make_room,
+)
+from spoolwatch.events import Finding, Flags, Floats, Ints, Kind, Outlook, Records, Shelf, Verdicts
+from spoolwatch.models.categories import name_of
+from spoolwatch.models.compiled import leaf
+from spoolwatch.models.exemplars import EXEMPLARS, Singles
+from spoolwatch.models.mixture_online import new_work
+from spoolwatch.wording import counted
+
+FALSE_ALERT_RATE = 1e-4
+WARM_ROWS = 30
+_KEYS_LOOKED_AT = 50
+
+
+@leaf
+def _judge_rows(
+    state: Floats,
+    slots: Ints,
+    values: Floats,
+    codes: Ints,
+    labels: Floats,
+    rules: tuple[float, float, int, int],
+    scratch: tuple[Floats, Floats, Singles, Floats],
+    results: tuple[Floats, Flags, Ints, Floats],
+) -> None:
+    threshold, memory, calm, lasting = rules
+    spare, scaled, distances, work = scratch
+    scores, flagged, events, causes = results
+    for i in range(len(slots)):
+        row = state[slots[i]]
+        if row[NEXT_RENEWAL] < row[ROWS]:  # it has been given more fields
+            renew(row, values.shape[1], work)
+        weighing = weigh(row, values[i], codes[i], labels, scaled, distances, work)
+        scores[i], flagged[i] = weighing[0], row[ROWS] >= WARM_ROWS and weighing[0] > threshold
+        events[i] = step_episode(row[EPISODE:], flagged[i], calm, lasting)
+        if flagged[i]:
+            remember_flagged(row, values[i], codes[i], labels)
+        if events[i] == TOLD or events[i] == SETTLED:
+            find_causes(row, values[i], codes[i], labels, spare, work[-1], causes[i])
+        if events[i] == SETTLED:
+            take_as_normal(row, spare, scaled, distances, work, lasting, bool(events[i]))
+        else:
+            teach(row, values[i], codes[i], labels, scaled, distances, work, weighing, threshold, memory)
+
+
+class RowJudge:
+    """`noun` is what summaries call a row."""
+
+    def __init__(self, settings: AnomalySettings, shelf: Shelf, noun: str = "record") -> None:
+        rate = settings.false_alert_rate or FALSE_ALERT_RATE
+        self._lasting = settings.new_normal_rows
+        self._rules = (-math.log10(rate), float(settings.memory_rows), calm_records(rate), self._lasting)
+        self._noun = noun
+        self._fields = Fields(shelf)
+        self._bank = Bank(shelf.within("baselines"), 1)
+        self._fit_fields()
+
+    def judge(self, batch: Records) -> Verdicts:
+        if self._fields.admit(batch):
+            self._fit_fields()
+        rows = len(batch.times)
+        slots = self._bank.row_slots(batch.keys, rows)
+        self._lay_out(slots[:1] if batch.keys is None else slots)
+        values, (codes, labels) = self._fields.values(batch), self._fields.categories(batch)
+        scores, flagged, events = np.empty(rows), np.empty(rows, np.bool_), np.empty(rows, np.int32)
+        causes = np.empty((rows, MOST_CAUSES, CAUSE_WIDTH))
+        results = (scores, flagged, events, causes)
+        _judge_rows(self._bank.state, slots, values, codes, labels, self._rules, self._scratch, results)
+
+        def tell(row: int) -> tuple[str, dict[str, Any]]:
+            fields = [self._word(batch, row, values[row], cause) for cause in _worst_first(causes[row])]
+            return tell_fields(self._noun, self._bank.key(slots[row]), fields, place_of(batch, row))
+
+        findings = findings_of(events, batch.times, lambda row: self._bank.key(slots[row]), tell)
+        return Verdicts(findings, scores, flagged)
+
+    def tick(self, now: float) -> list[Finding]:
+        return []
+
+    def accept(self, kind: Kind, key: str | None) -> None:
+        if kind == "anomaly" and self._bank.peek(key)[HAS_FLAGGED]:
+            slots = self._bank.slots([key])
+            self._lay_out(slots)
+            row = self._bank.state[slots[0]]
+            take_as_normal(row, *self._scratch, self._lasting, is_holding(row[EPISODE:]))
+
+    def outlook(self) -> Outlook:
+        if len(self._bank) > 1 or not self._bank.peek(None)[ROWS]:
+            return Outlook(self._warming_keys())
+        seen = self._bank.peek(None)[ROWS]
+        reason = f"Unusual {self._noun}s are flagged after {WARM_ROWS}; {counted(seen, self._noun)} so far."
+        return Outlook([reason] if seen < WARM_ROWS else [])
+
+    def save(self) -> None:
+        self._bank.save()
+
+    def _warming_keys(self) -> list[str]:
+        keys = self._bank.some_keys(_KEYS_LOOKED_AT)
+        cold = sum(self._bank.peek(key)[ROWS] < WARM_ROWS for key in keys)
+        among = counted(len(keys), "key") if len(keys) == len(self._bank) else f"the first {len(keys)} keys"
+        reason = f"Unusual {self._noun}s are flagged after {WARM_ROWS} of their key: {cold} of {among} had fewer."
+        return [reason] if cold else []
+
+    def _fit_fields(self) -> None:
+        self._shape = numeric, categorical = len(self._fields.numeric), len(self._fields.categorical)
+        self._bank.widen(category_at(numeric, categorical))
+        work = np.zeros((numeric // BLOCK_FIELDS + 2, WORK_HEAD + len(new_work(BLOCK_FIELDS, COMPONENTS))))
+        self._scratch = (np.zeros(numeric), np.zeros(numeric), np.zeros(EXEMPLARS, np.float32), work)
+
+    def _lay_out(self, slots: Ints) -> None:
+        """Brings baselines that are new, or were last used with fewer fields, to the present layout."""
+        state = self._bank.state
+        behind = slots[(state[slots, NUMERIC] != self._shape[0]) | (state[slots, CATEGORICAL] != self._shape[1])]
+        for slot in set(behind[state[behind, ROWS] > 0].tolist()):
+            make_room(state[slot], *self._shape)
+        state[behind, NUMERIC], state[behind, CATEGORICAL] = self._shape
+
+    def _word(self, batch: Records, row: int, values: Floats, cause: Floats) -> dict[str, Any]:
+        field = int(cause[FIELD])
+        if field < len(values):
+            return numeric_field(
+                self._fields.numeric[field], values[field], cause[LOW], cause[HIGH], bool(cause[IN_CONTEXT])
+            )
+        name = self._fields.categorical[field - len(values)]
+        column = batch.categorical[name]
+        return categorical_field(name, column.names[column.codes[row]], name_of(cause[COMMONEST:]), cause[SHARE])
+
+
+def _worst_first(causes: Floats) -> list[Floats]:
+    ranked = sorted((cause for cause in causes if cause[NATS] >= 0), key=lambda cause: -cause[NATS])
+    return ranked[:1] + [cause for cause in ranked[1:] if cause[NATS] > WORTH_NAMING]

@@ -1,0 +1,112 @@
+"""How far a row is from a sample of typical rows, as kernels over a flat slice of state. All zeros is fresh.
+
+A Gaussian mixture gives a cluster of anomalies a component of its own, and then finds it likely. A small sample
+seldom holds one of them, so the distance to it still ranks them as strange. Values are scaled, and NaN is missing.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spoolwatch.events import Floats
+from spoolwatch.models.compiled import leaf
+from spoolwatch.models.scaling import carry_over
+
+Singles = NDArray[np.float32]
+
+# The state: a head, how many rows each exemplar stands for, then each dimension's values in single precision.
+EXEMPLARS = 64
+_USED, _OFFERED, _WEIGHTS = range(3)
+_VALUES = _WEIGHTS + EXEMPLARS // 2
+
+_GROUPS = 4  # the nearest of each is taken, so one stray exemplar hides nothing
+_REACH = 2.0  # past this a difference counts in proportion, not squared, so one wild field does not drown the rest
+_LEAST_PULL = 0.03
+_TURNOVER = 1000.0  # offers that an exemplar outlasts, on average
+
+
+@leaf
+def exemplars_width(dims: int) -> int:
+    """Further dimensions go at the end."""
+    return _VALUES + dims * EXEMPLARS // 2
+
+
+@leaf
+def _groups(state: Floats) -> int:
+    return max(1, min(_GROUPS, int(state[_USED]) // 2))
+
+
+@leaf
+def _nearest(state: Floats, group: int, distances: Singles) -> int:
+    nearest, least = group, distances[group]
+    for k in range(group, int(state[_USED]), _groups(state)):
+        nearest, least = (k, distances[k]) if distances[k] < least else (nearest, least)
+    return nearest
+
+
+@leaf
+def remoteness(state: Floats, x: Floats, distances: Singles) -> float:
+    """The log of the typical difference per dimension from the nearest exemplars. Fills `distances` for `offer`."""
+    table, present, reach = state[_VALUES:].view(np.float32), 0, np.float32(_REACH)
+    for k in range(len(distances)):
+        distances[k] = 0.0
+    for dim in range(len(x)):
+        if not math.isnan(x[dim]):
+            present += 1
+            column, value = table[dim * EXEMPLARS :], np.float32(x[dim])
+            for k in range(len(distances)):
+                gap = abs(column[k] - value)
+                distances[k] += gap * min(gap, reach)
+    total = 0.0
+    for group in range(_groups(state)):
+        total += math.sqrt(distances[_nearest(state, group, distances)] / max(present, 1))
+    return math.log(0.1 + total / _groups(state))
+
+
+@leaf
+def _pull(state: Floats, exemplar: int, x: Floats, share: float) -> None:
+    values = state[_VALUES:].view(np.float32)[exemplar:]
+    for dim in range(len(x)):
+        if not math.isnan(x[dim]):
+            values[dim * EXEMPLARS] += share * (x[dim] - values[dim * EXEMPLARS])
+
+
+@leaf
+def offer(state: Floats, x: Floats, distances: Singles, chance: float) -> None:
+    """The typical row just measured replaces an exemplar or draws the nearest closer. `chance` is uniform below 1."""
+    weights = state[_WEIGHTS:_VALUES].view(np.float32)
+    state[_OFFERED] += 1
+    slot = int(chance * min(EXEMPLARS + state[_OFFERED] / 4, _TURNOVER))
+    if state[_USED] < EXEMPLARS:
+        slot = int(state[_USED])
+        state[_USED] += 1
+    if slot < EXEMPLARS:
+        weights[slot] = 1.0
+        _pull(state, slot, x, 1.0)
+        return
+    for group in range(_GROUPS):
+        nearest = _nearest(state, group, distances)
+        weights[nearest] += 1
+        _pull(state, nearest, x, max(1 / weights[nearest], _LEAST_PULL))
+
+
+@leaf
+def insist(state: Floats, x: Floats, distances: Singles) -> None:
+    """Puts the row just measured in every group, in place of the exemplar that was nearest."""
+    for group in range(_groups(state)):
+        _pull(state, _nearest(state, group, distances), x, 1.0)
+
+
+@leaf
+def reopen(state: Floats) -> None:
+    """The next rows offered replace exemplars as readily as the first did."""
+    state[_OFFERED] = 0.0
+
+
+@leaf
+def move_exemplars(state: Floats, dim: int, stretch: float, shift: float) -> None:
+    """Follows a change of one dimension's units."""
+    column = state[exemplars_width(dim) :].view(np.float32)
+    for k in range(int(state[_USED])):
+        column[k] = carry_over(float(column[k]), stretch, shift)[0]
