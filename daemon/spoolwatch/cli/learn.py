@@ -1,0 +1,103 @@
+"""`spoolwatch learn`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from spoolwatch.cli.common import config_at, config_option, existing_path, json_option, print_json, progress, say
+from spoolwatch.config import Config
+from spoolwatch.events import Label, Lesson, Message, SpoolwatchError
+from spoolwatch.store.database import open_state
+from spoolwatch.wording import counted, inert
+
+# The service waits while one transaction's worth is learned.
+_MOST_MESSAGES, _MOST_TOKENS = 2000, 4_000_000
+_OUTCOMES = {
+    "learned": "learned as {label}",
+    "relabelled": "changed to {label}",
+    "forgotten": "forgotten",
+    "unchanged": "unchanged",
+    "skipped": "skipped",
+}
+
+
+def read_messages(paths: Sequence[Path], config: Config) -> Iterator[Message]:
+    """Raises `SpoolwatchError` at the end if the paths held no mail."""
+    from spoolwatch.features.mail import MailExtractor
+    from spoolwatch.sources.stored import read_mail
+
+    extractor, mail = MailExtractor(config.spam, keep_subjects=True), None
+    for path in paths:
+        for mail in read_mail(path):
+            yield extractor.message(mail)
+    if mail is None:
+        raise SpoolwatchError(f"found no mail in {', '.join(map(str, paths))}")
+
+
+def why_unread(message: Message) -> str:
+    return message.rejected or f"it is {message.unread}"
+
+
+def _batch(messages: Iterator[Message]) -> list[Message]:
+    batch, tokens = [], 0
+    for message in islice(messages, _MOST_MESSAGES):
+        batch.append(message)
+        if message.content is None:
+            click.echo(inert(f"Skipped {message.place}: {why_unread(message)}"), err=True)
+            continue
+        message.content = message.content.tokens
+        if (tokens := tokens + len(message.content)) > _MOST_TOKENS:
+            break
+    return batch
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=existing_path)
+@click.option("--spam", is_flag=True, help="They are spam.")
+@click.option("--ham", is_flag=True, help="They are wanted mail.")
+@click.option("--forget", is_flag=True, help="Take back what they taught, and let no folder teach them again.")
+@config_option
+@json_option
+def learn(
+    paths: tuple[Path, ...], spam: bool, ham: bool, forget: bool, config_path: Path | None, as_json: bool
+) -> None:
+    """Teach messages, mboxes, Maildirs or folders of them, with the service running or stopped.
+
+    Your word outranks what folders teach. Teaching a message twice changes nothing.
+
+    \b
+    Example:
+      spoolwatch learn --spam ~/Maildir/.Junk
+    """
+    if spam + ham + forget != 1:
+        raise click.UsageError("give exactly one of --spam, --ham and --forget")
+    config = config_at(config_path)
+    from spoolwatch.pipeline.parts import Parts
+
+    label: Label | None = "spam" if spam else "ham" if ham else None
+    lesson, messages = Lesson(label, "operator"), read_messages(paths, config)
+    outcomes: Counter[str] = Counter()
+    with open_state(config.state_dir, create=True) as database, progress("Learning") as show:
+        parts = Parts(database, config)
+        while batch := _batch(messages):
+            with database.transaction():
+                parts.classifier.refresh()
+                outcomes.update(parts.classifier.teach(message, lesson) for message in batch)
+                parts.classifier.save()
+            show(outcomes.total())
+    labels = parts.classifier.labels
+    if as_json:
+        print_json({"messages": outcomes.total()} | {name: outcomes[name] for name in _OUTCOMES} | {"labels": labels})
+    else:
+        changes = (
+            f"{outcomes[name]:,} {text.format(label=label)}" for name, text in _OUTCOMES.items() if outcomes[name]
+        )
+        say(f"{counted(outcomes.total(), 'message')}: {', '.join(changes)}.")
+        say(f"The classifier now holds {labels['spam']:,} spam and {labels['ham']:,} ham.")
+        for line in parts.classifier.warming():
+            say(line)
+    if outcomes["skipped"] == outcomes.total():
+        raise SpoolwatchError("no message could be read")
