@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from spoolwatch.config.anomaly import AnomalySettings
+from spoolwatch.config.fleet import FleetSettings, NatsSettings
 from spoolwatch.config.notify import MetricsSettings, NotifySettings
 from spoolwatch.config.postfix import PostfixSettings
 from spoolwatch.config.records import RecordSettings
@@ -11,7 +12,7 @@ from spoolwatch.config.spam import SpamSettings
 from spoolwatch.config.spools import MaildirSettings, MboxSettings
 from spoolwatch.config.values import Duration, Settings
 
-AnySource = MaildirSettings | MboxSettings | RecordSettings | PostfixSettings
+AnySource = MaildirSettings | MboxSettings | RecordSettings | PostfixSettings | NatsSettings
 
 
 class Config(Settings, kw_only=True, frozen=True):
@@ -24,11 +25,27 @@ class Config(Settings, kw_only=True, frozen=True):
     mail_anomaly: AnomalySettings = AnomalySettings()
     notify: NotifySettings = NotifySettings()
     metrics: MetricsSettings = MetricsSettings()
+    fleet: FleetSettings | None = None
 
     def __post_init__(self) -> None:
         for name, uses in Counter(source.name for source in self.sources).items():
             if uses > 1:
                 raise ValueError(f"sources: {uses} are named {name!r}; each needs a name of its own")
+        for source in self.sources:
+            if isinstance(source, NatsSettings):
+                self._check_worker(source)
+
+    @property
+    def is_worker(self) -> bool:
+        return any(isinstance(source, NatsSettings) for source in self.sources)
+
+    def _check_worker(self, source: NatsSettings) -> None:
+        if self.fleet is None:
+            raise ValueError("fleet: a `nats` source needs this section, with the broker's `servers`")
+        if len(self.sources) > 1:
+            raise ValueError("sources: a `nats` source stands alone; `spoolwatch forward` sends the others to it")
+        if max(source.partitions, default=0) >= self.fleet.partitions:
+            raise ValueError(f"sources[0].partitions: expected numbers from 0 to {self.fleet.partitions - 1}")
 
 
 def type_of(source: AnySource) -> str:

@@ -1,5 +1,7 @@
 """The reading half of a stream: a source, its extractor, and the tally of what came and what could not be read."""
 
+from typing import TYPE_CHECKING, cast
+
 import structlog
 from msgspec import structs
 
@@ -15,11 +17,13 @@ from spoolwatch.events import (
     Source,
     UnreadableError,
 )
-from spoolwatch.sources.lines import LineSource
 from spoolwatch.store import activity
 from spoolwatch.store.database import Database
 from spoolwatch.store.retention import MOST_REJECTIONS
 from spoolwatch.wording import counted
+
+if TYPE_CHECKING:
+    from spoolwatch.sources.lines import LineSource
 
 log = structlog.get_logger()
 
@@ -61,9 +65,7 @@ class Feed:
         try:
             batches = self._extractor.extract(reading.items) if reading.items else []
         except UnreadableError as error:
-            if not isinstance(self.source, LineSource):
-                raise
-            self.source.put_back(str(error))
+            cast("LineSource", self.source).put_back(str(error))  # only files of lines can be unreadable as a whole
             self.tally.behind_since = self.tally.behind_since or now
             batches, reading.problem = [], str(error)
         for batch in batches:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spoolwatch.config import AnySource, Config, type_of
+from spoolwatch.config.fleet import NatsSettings
 from spoolwatch.config.postfix import PostfixSettings
 from spoolwatch.config.records import RecordSettings
 from spoolwatch.config.spools import MaildirSettings, MboxSettings
-from spoolwatch.events import Extractor, Judge, Shelf, Source
+from spoolwatch.events import Extractor, Judge, Messages, Records, Shelf, Source, Traffic
 from spoolwatch.store.database import Database
 
 if TYPE_CHECKING:
@@ -39,6 +41,16 @@ def open_source(settings: AnySource, shelf: Shelf, finished: bool = False) -> So
     )
 
 
+def forwarded_sources(worker: NatsSettings) -> dict[str, AnySource]:
+    """The settings by which a worker judges each type of batch."""
+    name, path = worker.name, Path()
+    return {
+        Messages.__name__: MaildirSettings(name=name, path=path),
+        Traffic.__name__: PostfixSettings(name=name, path=path),
+        Records.__name__: RecordSettings(name=name, path=path, anomaly=worker.anomaly, classes=worker.classes),
+    }
+
+
 class Parts:
     """Builds each source's parts on its own shelves, around the one classifier that all mail shares."""
 
@@ -59,9 +71,17 @@ class Parts:
         return self._database.shelf(f"{type_of(settings)} source").within(settings.name).within(part)
 
     def source(self, settings: AnySource) -> Source:
+        if isinstance(settings, NatsSettings) and self._config.fleet:
+            from spoolwatch.sources.fleet.source import NatsSource
+
+            return NatsSource(settings, self._config.fleet, self.shelf(settings, "cursor"))
         return open_source(settings, self.shelf(settings, "cursor"))
 
     def extractor(self, settings: AnySource) -> Extractor:
+        if isinstance(settings, NatsSettings):
+            from spoolwatch.sources.fleet.source import Unpacked
+
+            return Unpacked()
         if isinstance(settings, RecordSettings):
             from spoolwatch.features.records import RecordExtractor
 
@@ -75,7 +95,14 @@ class Parts:
         return MailExtractor(self._config.spam, self._config.keep_subjects)
 
     def judge(self, settings: AnySource) -> Judge[Any]:
-        shelf = self.shelf(settings, "judge")
+        return self._judge(settings, self.shelf(settings, "judge"))
+
+    def _judge(self, settings: AnySource, shelf: Shelf) -> Judge[Any]:
+        if isinstance(settings, NatsSettings):
+            from spoolwatch.engine.fleet import FleetJudge
+
+            like = forwarded_sources(settings)
+            return FleetJudge(lambda form, its_shelf: self._judge(like[form], its_shelf), shelf)
         if isinstance(settings, RecordSettings):
             from spoolwatch.engine.records import RecordJudge
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from spoolwatch.config import AnySource, Config
 from spoolwatch.engine.incidents import Incidents
-from spoolwatch.events import Source
+from spoolwatch.events import Answer, Source
 from spoolwatch.pipeline.feed import Feed
 from spoolwatch.pipeline.parts import Parts
 from spoolwatch.pipeline.stream import Listener, Stream
@@ -45,6 +45,7 @@ class Pipeline:
         finished: Callable[[AnySource], Source] | None = None,
         listener: Listener | None = None,
         clock: Callable[[], float] = time.time,
+        parts: Parts | None = None,
     ) -> None:
         """`finished` gives sources of finished input in place of the live ones: then only the input moves time."""
         self._database, self._config, self._listener, self._clock = database, config, listener, clock
@@ -52,7 +53,7 @@ class Pipeline:
         self._tick_due, self._outlook_due, self._prune_due = map(_Every, (_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY))
         self._step_length, self._items_at_prune = _SHORTEST_STEP, 0
         self._was_behind = False
-        self._parts = Parts(database, config)
+        self._parts = parts or Parts(database, config)
         with database.transaction():
             self._incidents = Incidents(database.shelf(INCIDENTS_SHELF))
             self._incidents.keep_sources([settings.name for settings in config.sources])
@@ -66,6 +67,11 @@ class Pipeline:
     @property
     def items(self) -> int:
         return sum(stream.feed.tally.items for stream in self.streams.values())
+
+    @property
+    def unfinished(self) -> str:
+        """Why input was left waiting though no more can be done now."""
+        return ""
 
     def step(self, interrupted: Callable[[], bool] = lambda: False) -> bool:
         """Handles what is waiting, for a bounded time, in one transaction. True when more is waiting."""
@@ -116,12 +122,15 @@ class Pipeline:
 
     def _apply_answers(self) -> None:
         for position, answer in alerts.answers_after(self._database, self._database.mark(retention.ANSWERS_MARK)):
-            if answer.action == "accept" and answer.kind and answer.source in self.streams:
-                self.streams[answer.source].judge.accept(answer.kind, answer.key)
-            self._incidents.answer(answer)
+            self._apply(answer)
             self._incidents.mutes = alerts.mutes(self._database, self._clock())
             self._database.set_mark(retention.ANSWERS_MARK, position)
         self._incidents.mutes = [mute for mute in self._incidents.mutes if mute.until > self._clock()]
+
+    def _apply(self, answer: Answer) -> None:
+        if answer.action == "accept" and answer.kind and answer.source in self.streams:
+            self.streams[answer.source].judge.accept(answer.kind, answer.key)
+        self._incidents.answer(answer)
 
     def _keep_house(self) -> None:
         behind = any(stream.feed.behind for stream in self.streams.values())

@@ -1,10 +1,11 @@
 """Runs a sample of each type of input through scratch state, so that no kernel compiles once the service is ready."""
 
 from spoolwatch.config import AnySource, Config
+from spoolwatch.config.fleet import NatsSettings
 from spoolwatch.config.postfix import PostfixSettings
 from spoolwatch.config.records import RecordSettings
 from spoolwatch.events import Lesson, Lines, Mail, Rejections
-from spoolwatch.pipeline.parts import Parts
+from spoolwatch.pipeline.parts import Parts, forwarded_sources
 from spoolwatch.store.database import open_scratch
 
 _NOON = 1_767_268_800.0
@@ -17,6 +18,8 @@ _ROW = b'{"load": 1.5, "state": "up", "label": "fine"}\n'
 
 
 def _samples(settings: AnySource) -> list[tuple[AnySource, list[Mail] | list[Lines]]]:
+    if isinstance(settings, NatsSettings):
+        return [sample for each in forwarded_sources(settings).values() for sample in _samples(each)]
     if isinstance(settings, PostfixSettings):
         return [(settings, [Lines(_LOG, "sample", "sample", 1, _NOON)])]
     if isinstance(settings, RecordSettings):

@@ -7,6 +7,7 @@ from spoolwatch.config.spools import SpoolSettings
 from spoolwatch.engine.labels import label_counts
 from spoolwatch.events import RegimeView
 from spoolwatch.pipeline.parts import CLASSIFIER_SHELF
+from spoolwatch.service.notify import failing_routes
 from spoolwatch.store import activity, alerts, locks
 from spoolwatch.store.database import Database
 from spoolwatch.wording import duration, moment, share
@@ -87,12 +88,13 @@ def health_of(database: Database, config: Config, now: float) -> Health:
     sources = {settings.name: _source_health(database, settings, running, now) for settings in config.sources}
     problems = [] if running else ["the service is not running"]
     problems += filter(None, (_problem(name, source, running) for name, source in sources.items()))
+    problems += failing_routes(database, config)
     return Health(
         running=running,
         healthy=not problems,
         problems=problems,
         labels=dict(label_counts(database.shelf(CLASSIFIER_SHELF))),
-        watches_mail=any(isinstance(settings, SpoolSettings) for settings in config.sources),
+        watches_mail=config.is_worker or any(isinstance(settings, SpoolSettings) for settings in config.sources),
         open_incidents=alerts.open_by_severity(database),
         sources=sources,
     )

@@ -36,3 +36,8 @@ def _prune_incidents(database: Database, oldest: float) -> None:
     bounds = (oldest, MOST_INCIDENTS, database.mark(alert_log.MARK))
     database.execute(f"DELETE FROM alerts WHERE incident IN (SELECT id FROM incidents WHERE {expired})", bounds)
     database.execute(f"DELETE FROM incidents WHERE {expired}", bounds)
+    # A restore takes lines back from the alert log whose incidents may never come again.
+    database.execute(
+        """DELETE FROM alerts WHERE position <
+        (SELECT position FROM alerts CROSS JOIN incidents ON id = incident ORDER BY position LIMIT 1)"""
+    )

@@ -1,0 +1,81 @@
+"""A worker's judge: one judge for each source that the hosts forward, whichever hosts it is on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from spoolwatch.events import Column, Finding, Judge, Kind, Messages, Outlook, Records, Shelf, Traffic, Verdicts
+from spoolwatch.packing import pack, unpack
+
+_Fields = tuple[tuple[str, ...], tuple[str, ...]]
+
+
+def _aligned(batch: Records, numeric: tuple[str, ...], categorical: tuple[str, ...]) -> Records:
+    """Hosts need not have the same fields, nor in the same order."""
+    values = np.full((len(batch.times), len(numeric)), np.nan)
+    values[:, [numeric.index(name) for name in batch.numeric]] = batch.values
+    absent = Column([], np.full(len(batch.times), -1, np.int32))
+    columns = {name: batch.categorical.get(name, absent) for name in categorical}
+    return structs.replace(batch, numeric=numeric, values=values, categorical=columns)
+
+
+def _marked(findings: list[Finding], origin: str) -> list[Finding]:
+    for finding in findings:
+        finding.thread = f"{origin}/{finding.thread}"
+        if finding.summary:
+            finding.evidence = finding.evidence | {"forwarded_source": origin}
+    return findings
+
+
+class FleetJudge:
+    def __init__(self, new_judge: Callable[[str, Shelf], Judge[Any]], shelf: Shelf) -> None:
+        """`new_judge` is given the name of the type of batch that it is to judge."""
+        self._new_judge, self._shelf = new_judge, shelf
+        self._judges: dict[tuple[str, str], Judge[Any]] = {}
+        self._fields = unpack(shelf.get(b"fields") or pack({}), dict[str, _Fields])
+        for origin, form in unpack(shelf.get(b"origins") or pack([]), list[tuple[str, str]]):
+            self._add(origin, form)
+
+    def judge(self, batch: Messages | Records | Traffic) -> Verdicts:
+        name = batch.origin, type(batch).__name__
+        if name not in self._judges:
+            self._add(*name)
+            self._shelf.put(b"origins", pack(list(self._judges)))
+        verdicts = self._judges[name].judge(self._with_all_fields(batch) if isinstance(batch, Records) else batch)
+        _marked(verdicts.findings, batch.origin)
+        return verdicts
+
+    def tick(self, now: float) -> list[Finding]:
+        return [each for (origin, _), judge in self._judges.items() for each in _marked(judge.tick(now), origin)]
+
+    def accept(self, kind: Kind, key: str | None) -> None:
+        for judge in self._judges.values():
+            judge.accept(kind, key)
+
+    def outlook(self) -> Outlook:
+        whole = Outlook()
+        for (origin, _), judge in self._judges.items():
+            part = judge.outlook()
+            whole.warming += [f"{origin}: {reason}" for reason in part.warming]
+            whole.regimes += [structs.replace(view, key=view.key or origin) for view in part.regimes]
+        return whole
+
+    def save(self) -> None:
+        for judge in self._judges.values():
+            judge.save()
+
+    def _add(self, origin: str, form: str) -> None:
+        self._judges[origin, form] = self._new_judge(form, self._shelf.within(form).within(origin))
+
+    def _with_all_fields(self, batch: Records) -> Records:
+        numeric, categorical = known = self._fields.get(batch.origin, ((), ()))
+        fields = (
+            tuple(dict.fromkeys((*numeric, *batch.numeric))),
+            tuple(dict.fromkeys((*categorical, *batch.categorical))),
+        )
+        if fields != known:
+            self._fields[batch.origin] = fields
+            self._shelf.put(b"fields", pack(self._fields))
+        return batch if fields == (batch.numeric, tuple(batch.categorical)) else _aligned(batch, *fields)

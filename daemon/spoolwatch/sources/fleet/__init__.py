@@ -1,0 +1,1 @@
+"""A fleet on NATS JetStream: the broker, what travels through it, and the source that a worker reads."""

@@ -1,0 +1,192 @@
+"""A blocking client for the fleet's two JetStream streams.
+
+`log` holds observations, labels and answers in one order. `latest` holds the last message on each subject: every
+host's pulse and every incident. Readers ask the stream's leader for messages by sequence number, so the broker keeps
+no state about them. Any failure is a `BrokerError`, and the next call connects again.
+"""
+
+import asyncio
+import random
+import secrets
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from spoolwatch.config.fleet import FleetSettings
+from spoolwatch.config.loading import ConfigError
+from spoolwatch.events import SpoolwatchError
+
+try:
+    import nats
+    from nats.aio.client import Client
+    from nats.js import JetStreamContext, api, errors
+except ModuleNotFoundError:
+    raise ConfigError('a fleet needs the `fleet` extra: in the checkout, pip install ".[fleet]"') from None
+
+Result = TypeVar("Result")
+StreamName = Literal["log", "latest"]
+
+_TIMEOUT, _ELECTION = 3, 15
+_NO_MESSAGE, _NO_STREAM = 10037, 10059
+_KEEP_LATEST = 90 * 86400
+
+
+class BrokerError(SpoolwatchError):
+    pass
+
+
+class Outage:
+    """A failure is only a problem once it has outlasted the election of a new leader."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+        self.reason = self.problem = ""
+
+    def failed(self, error: BrokerError, now: float) -> None:
+        self._since, self.reason = self._since or now, str(error)
+        self.problem = self.reason if now - self._since >= _ELECTION else ""
+
+    def over(self) -> None:
+        self._since, self.reason, self.problem = None, "", ""
+
+
+class Stored(NamedTuple):
+    sequence: int
+    data: bytes
+
+
+class Span(NamedTuple):
+    """The sequence numbers that the log holds."""
+
+    first: int
+    last: int
+    log_id: str
+    """Changes when the log is deleted and made again."""
+
+
+class Broker:
+    def __init__(self, settings: FleetSettings) -> None:
+        self._settings, self._loop = settings, asyncio.new_event_loop()
+        self._client: Client | None = None
+        self._jetstream: JetStreamContext | None = None
+
+    def publish(self, stream: StreamName, subject: str, data: bytes, stable_id: str = "") -> int:
+        """Returns the sequence number once the broker has acknowledged it."""
+        headers = {"Nats-Msg-Id": stable_id} if stable_id else None
+        return self._call(lambda js: js.publish(self._subject(stream, subject), data, headers=headers)).seq
+
+    def span(self) -> Span:
+        info = self._call(lambda js: js.stream_info(self._name("log")))
+        if info.cluster and not info.cluster.leader:  # what a follower says may be out of date
+            raise BrokerError("the broker's log has no leader")
+        return Span(info.state.first_seq, info.state.last_seq, info.config.description or "")
+
+    def after(self, stream: StreamName, subject: str, sequence: int) -> Stored | None:
+        async def fetch(jetstream: JetStreamContext) -> Stored | None:
+            try:
+                found = await jetstream.get_msg(
+                    self._name(stream), sequence + 1, self._subject(stream, subject), next=True
+                )
+            except errors.NotFoundError as error:
+                if error.err_code == _NO_MESSAGE:
+                    return None
+                raise
+            return Stored(found.seq or 0, found.data or b"")
+
+        return self._call(fetch)
+
+    def all_after(self, stream: StreamName, subject: str, sequence: int) -> Iterator[Stored]:
+        while found := self.after(stream, subject, sequence):
+            yield found
+            sequence = found.sequence
+
+    def close(self) -> None:
+        self._disconnect()
+        self._loop.close()
+
+    def _name(self, stream: StreamName) -> str:
+        return f"{self._settings.name}_{stream}"
+
+    def _subject(self, stream: StreamName, subject: str) -> str:
+        return f"{self._settings.name}.{stream}.{subject}"
+
+    def _call(self, request: Callable[[JetStreamContext], Awaitable[Result]]) -> Result:
+        try:
+            if self._jetstream is None:
+                self._jetstream = self._loop.run_until_complete(self._connect())
+            return self._loop.run_until_complete(request(self._jetstream))
+        except (nats.errors.Error, OSError, BrokerError) as error:
+            self._disconnect()
+            reason = str(error) or "no answer in time"
+            raise BrokerError(f"cannot use the broker at {', '.join(self._settings.servers)}: {reason}") from None
+
+    def _disconnect(self) -> None:
+        client, self._client, self._jetstream = self._client, None, None
+        if client:
+            with suppress(nats.errors.Error, OSError):
+                self._loop.run_until_complete(asyncio.wait_for(client.close(), _TIMEOUT))
+
+    def _credentials(self) -> dict[str, Any]:
+        given, options = self._settings, dict[str, Any]()
+        if given.password_file:
+            options.update(user=given.user, password=given.password_file.read_text().strip())
+        if given.token_file:
+            options["token"] = given.token_file.read_text().strip()
+        if given.credentials_file:
+            options["user_credentials"] = str(given.credentials_file)
+        if given.tls:
+            options["tls"] = ssl.create_default_context(cafile=given.tls.ca)
+            if given.tls.cert:
+                options["tls"].load_cert_chain(given.tls.cert, given.tls.key)
+        return options
+
+    async def _connect(self) -> JetStreamContext:
+        servers = random.sample(self._settings.servers, len(self._settings.servers))
+        for server in servers:
+            self._client, causes = Client(), list[Exception]()
+
+            async def note(error: Exception, causes: list[Exception] = causes) -> None:
+                causes.append(error)
+
+            try:
+                await self._client.connect(
+                    server,
+                    note,
+                    name=f"spoolwatch {self._settings.host}",
+                    allow_reconnect=False,
+                    max_reconnect_attempts=1,
+                    reconnect_time_wait=0,
+                    **self._credentials(),
+                )
+                break
+            except (nats.errors.Error, OSError) as error:
+                if server is servers[-1]:
+                    raise (causes or [error])[0] from None
+        assert self._client
+        jetstream = self._client.jetstream(timeout=_TIMEOUT)
+        await self._ensure(jetstream, "latest", max_age=_KEEP_LATEST, max_msgs_per_subject=1)
+        await self._ensure(
+            jetstream, "log", max_age=float(self._settings.keep), duplicate_window=min(120.0, self._settings.keep)
+        )
+        return jetstream
+
+    async def _ensure(self, jetstream: JetStreamContext, stream: StreamName, **limits: Any) -> None:
+        """Makes the stream unless it exists. Its limits are the operator's to change afterwards."""
+        settings = self._settings
+        layout = f"spoolwatch format 1, {settings.partitions} partitions"
+        try:
+            info = await jetstream.stream_info(self._name(stream))
+        except errors.NotFoundError as error:
+            if error.err_code != _NO_STREAM:
+                raise
+            wanted = api.StreamConfig(
+                self._name(stream),
+                f"{layout}; {secrets.token_hex(8)}",
+                [self._subject(stream, ">")],
+                num_replicas=settings.replicas,
+            )
+            info = await jetstream.add_stream(wanted, **limits)
+        made_for = (info.config.description or "").partition("; ")[0]
+        if made_for != layout:
+            raise BrokerError(f"its stream is for {made_for!r}, and this host is set up for {layout!r}")
