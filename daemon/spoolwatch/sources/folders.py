@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -94,6 +95,8 @@ def is_domain(name: bytes) -> bool:
 def mailbox_name(root: bytes, account: bytes) -> str:
     """user@domain where the path shows both, else the user."""
     below = [part for part in account.split(b"/") if part and part not in STORE_NAMES]
+    if not below and account and os.path.basename(root) in STORE_NAMES:
+        return text(account)  # the account called "mail", in /var/mail
     above = [part for part in root.split(b"/") if part and part not in STORE_NAMES]
     *outer, user = (above[-1:] + below if below else above[-2:]) or [account or root]
     domain = None if b"@" in user else next(filter(is_domain, reversed(outer)), None)

@@ -112,7 +112,7 @@ class Ledger:
         if not self._teaching:
             return None
         if folder.role == "junk":
-            if row.teacher != "junk" and (row.doubted or not seen.deleted) and _arrives(row, folder, seen):
+            if row.teacher != "junk" and not seen.deleted and _arrives(row, folder, seen):
                 return _LESSONS["junk"]
         elif row.teacher == "junk":
             # A copy that was there all along, or whose folder was only renamed, has not changed since.

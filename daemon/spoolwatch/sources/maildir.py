@@ -87,7 +87,7 @@ class MaildirSource(Spool):
         if path in self._problems:
             if not self._is_readable_again(path):
                 return False
-        elif self._stamps(path) == (directory.stamp, directory.parts_stamp) and directory.stamp is not None:
+        elif (stamps := self._stamps(path)) == (directory.stamp, directory.parts_stamp) and None not in stamps:
             return False
         self._to_visit[path] = None
         return True

@@ -216,7 +216,11 @@ class MboxSource(Spool):
         self._paths.pop((folder.account, folder.name), None)
         self._foreign.discard(path)
         self._problems.pop(path, None)
-        self._cursors.delete(path)
+        # An inbox that is gone still leads to its owner's other folders.
+        if (home := self._layout.home(path)) and self._root.is_folder(home):
+            self._cursors.put(path, b"")
+        else:
+            self._cursors.delete(path)
         self._first_sizes.delete(path)
         if (parent := os.path.dirname(path)) in self._directories or path == self._layout.top:
             self._to_visit[path if path == self._layout.top else parent] = None
@@ -248,7 +252,7 @@ class MboxSource(Spool):
     def _resume(self) -> None:
         """Takes up the files that vanished while the service was down, so that their copies are found gone."""
         self._resumed = True
-        for path in [path for path, _ in self._cursors.items()]:
+        for path in sorted((path for path, _ in self._cursors.items()), key=self._layout.covers, reverse=True):
             if self._layout.covers(path):
                 self._add(path)
             else:
@@ -289,7 +293,8 @@ class MboxSource(Spool):
         if cursor is None or start is None or rewritten:
             if status.st_size > _STEP_BYTES and not patient:
                 return 0, True
-            grown = cursor.last if cursor and holds and start is None and cursor.identity else -1
+            grew = cursor and holds and start is None and self._ledger.get(folder.account, cursor.identity)
+            grown = cursor.last if cursor and grew else -1
             file.passing = _Pass(self._ledger.copies(folder.account), grown=grown)
             cursor = file.cursor = Cursor()
             start = framing.next_offset(descriptor, 0, status.st_size)
@@ -352,9 +357,9 @@ class MboxSource(Spool):
             stored = b"x-uid" in frame.marks or b"content-length" in frame.marks
             history = self._was_there(moment) and frame.offset < first_size
             history |= b"x-uid" in frame.marks and self._is_overdue(moment + 1)
-            size, flags = frame.end - frame.offset, (detail == _READ, detail == _DELETED)
+            size, flags = frame.end - frame.offset, (detail == _READ, detail == _DELETED and stored)
             seen = Sighting(moment, frame.offset, key, status.st_ctime_ns, path, detail, size, *flags)
-            seen.doubted = bool(detail) and not (history and stored)
+            seen.doubted = seen.read and not (history and stored)
             seen.added, seen.counted = not file.passing, bool(file.passing and file.passing.grown == frame.offset)
             file.waiting += 1
             self._queue(folder, seen, history)

@@ -62,7 +62,9 @@ class Spool(ABC):
         self._saved = shelf.get(b"progress")
         self._fresh = self._saved is None
         clock = time.time()
-        self._progress = msgspec.msgpack.decode(self._saved, type=Progress) if self._saved else Progress(*[clock] * 3)
+        self._progress = Progress(clock, clock, clock)
+        if self._saved:
+            self._progress = msgspec.msgpack.decode(self._saved, type=Progress)
         self._now = self._ticked = -math.inf
         self._lost = self._rescanning = True
         self._unswept: list[bytes] = []

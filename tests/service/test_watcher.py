@@ -1,0 +1,138 @@
+import errno
+import shutil
+import threading
+from contextlib import closing
+
+import pytest
+import structlog
+
+from spoolwatch.service import watcher as module
+from tests.mailstore import Maildirs, open_folder, unprivileged
+from tests.support import eventually
+
+
+class Watching:
+    def __init__(self):
+        self.woken = threading.Event()
+        self.watcher = module.Watcher(self.woken.set)
+
+    def until(self, hint):
+        """The hints up to the drain that holds this one."""
+        hints, hint = [], hint and str(hint)
+        eventually(lambda: hints.extend(self.watcher.drain().get("s", [])) or hint in hints)
+        return hints
+
+    def touch(self, path):
+        path.touch()
+        return self.until(path)
+
+
+@pytest.fixture
+def watching(monkeypatch):
+    monkeypatch.setattr(module, "_CHECK_SECONDS", 0)
+    watching = Watching()
+    with closing(watching.watcher):
+        yield watching
+
+
+def test_a_delivery_wakes_it_but_reading_and_drafts_do_not(watching, tmp_path):
+    store = Maildirs(tmp_path)
+    old = store.deliver("ann", "old")
+    watching.watcher.watch("s", [tmp_path])
+    old.read_bytes()
+    (tmp_path / "ann/dovecot.index.log").touch()
+    path = store.deliver("ann", "new")
+    assert watching.woken.wait(120)
+    assert watching.until(path) == [str(path)]
+
+
+def test_a_move_out_is_told_without_waiting_for_its_other_half(watching, tmp_path):
+    (root := tmp_path / "root").mkdir()
+    (root / "a").touch()
+    watching.watcher.watch("s", [root])
+    (root / "a").rename(tmp_path / "a")
+    assert watching.touch(root / "b")[:2] == [str(root / "a"), str(root / "b")]
+
+
+def test_folders_are_followed_as_they_are_made_renamed_and_moved_away(watching, tmp_path):
+    (root := tmp_path / "root").mkdir()
+    watching.watcher.watch("s", [root])
+    (root / "a/b").mkdir(parents=True)
+    watching.touch(root / "mark")
+    watching.touch(root / "a/b/one")
+    (root / "a").rename(root / "c")
+    watching.until(root / "c")
+    watching.touch(root / "c/b/two")
+    (root / "c").rename(tmp_path / "away")
+    watching.until(root / "c")
+    (tmp_path / "away/b/three").touch()
+    assert not any("three" in hint for hint in watching.touch(root / "last"))
+
+
+@pytest.mark.parametrize("replace", [shutil.rmtree, lambda root: root.rename(root.with_name("old"))])
+def test_a_root_can_be_made_again(watching, tmp_path, replace):
+    (root := tmp_path / "root").mkdir()
+    watching.watcher.watch("s", [root])
+    replace(root)
+    (root / "a").mkdir(parents=True)
+    watching.until(None)
+    assert eventually(lambda: (root / "a/one").touch() or str(root / "a/one") in watching.watcher.drain().get("s", []))
+
+
+def test_a_root_can_appear_later(watching, tmp_path):
+    watching.watcher.watch("s", [root := tmp_path / "far/root"])
+    (root / "a").mkdir(parents=True)
+    watching.until(None)
+    assert watching.touch(root / "a/one")
+
+
+@pytest.mark.parametrize(("root", "deep"), [("", False), ("file", True)])
+def test_a_file_or_a_shallow_root_leaves_subfolders_out(watching, tmp_path, root, deep):
+    (tmp_path / "a").mkdir()
+    watching.watcher.watch("s", [tmp_path / root], deep)
+    (tmp_path / "a/one").touch()
+    assert set(watching.touch(tmp_path / "file")) == {str(tmp_path / "file")}
+
+
+def test_links_are_not_followed_and_closed_folders_are_watched_once_they_open(watching, tmp_path):
+    with open_folder() as root:
+        (root / "link").symlink_to(tmp_path)
+        (root / "closed").mkdir(0)
+        with unprivileged():
+            watching.watcher.watch("s", [root])
+        (tmp_path / "outside").touch()
+        (root / "closed").chmod(0o755)
+        assert watching.until(root / "closed") == [str(root / "closed")]
+        assert watching.touch(root / "closed/one")
+
+
+def test_too_many_hints_become_one_that_says_so(watching, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "MOST_HINTS", 5)
+    watching.watcher.watch("s", [tmp_path])
+    for number in range(50):
+        (tmp_path / str(number)).touch()
+    eventually(lambda: None in watching.watcher._hints.get("s", ()))
+    assert len(watching.until(None)) <= 5
+
+
+def test_an_overflow_of_the_kernels_queue_is_told(watching, tmp_path):
+    watching.watcher.watch("s", [tmp_path])
+    with open("/proc/sys/fs/inotify/max_queued_events") as limit, watching.watcher._trees["s"]._lock:
+        for number in range(int(limit.read()) + 5000):
+            (tmp_path / str(number % 2)).touch()
+        (tmp_path / "unseen").mkdir()
+    watching.until(None)
+    assert watching.touch(tmp_path / "unseen/one")
+
+
+@pytest.mark.parametrize(("call", "code"), [("add_callback", errno.ENOSPC), ("_create_inotify_fd", errno.EMFILE)])
+def test_without_watches_or_instances_it_warns_once_and_asks_for_rescans(watching, tmp_path, monkeypatch, call, code):
+    def refuse(*_):
+        raise OSError(code, "inotify limit reached")
+
+    monkeypatch.setattr(module.InotifyFD, call, refuse)
+    monkeypatch.setattr(module, "_UNWATCHED_SECONDS", 0)
+    monkeypatch.setattr(module, "_log", structlog.wrap_logger(log := structlog.testing.CapturingLogger()))
+    watching.watcher.watch("s", [tmp_path])
+    assert [watching.watcher.drain() for _ in range(2)] == [{"s": [None]}] * 2
+    assert ["fs.inotify.max_user_" in str(call) for call in log.calls] == [True]
