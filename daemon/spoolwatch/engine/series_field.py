@@ -1,0 +1,308 @@
+"""One numeric field of a series, as kernels over a flat slice of state. All zeros is fresh.
+
+Each value gives a few measures. Its surprise is in part their log-likelihood under a Gaussian mixture, and in part how
+far the worst of them lies beyond the reach of its history. Values must be finite and at most `LARGEST` in size.
+"""
+
+import math
+
+from spoolwatch.engine.series_reach import (
+    REACH_WIDTH,
+    accept_peak,
+    centre_of,
+    eighth,
+    forget_reach,
+    learn_peak,
+    learn_reach,
+    note_peak,
+    peak_of,
+    reach_of,
+    straying,
+    within_reach,
+)
+from spoolwatch.engine.series_rhythm import (
+    CELLS_WIDTH,
+    RHYTHM_WIDTH,
+    Cells,
+    follow_rhythm,
+    found_rhythm,
+    settle_rhythm,
+    wildness,
+)
+from spoolwatch.events import Floats
+from spoolwatch.models.compiled import leaf
+from spoolwatch.models.mixture_online import learn_row, mixture_width, score_row
+
+# The value and its moving average; its residual from the rhythm, by that hour's noise; the unexpected part of its step
+# from the record before; two longer averages of the softened residual, which no single spike moves; and its volatility.
+VALUE, SHORT, RESIDUAL, STEP, MEDIUM, LONG, SWING, MEASURES = range(8)
+_SPANS = (1.0, 6.0, 1.0, 1.0, 12.0, 36.0, 24.0)
+_MIXED = (VALUE, MEDIUM, LONG)
+DIMS, COMPONENTS = len(_MIXED), 2
+WARM_UP = 20
+LARGEST = 1e30  # leaves room for eighth powers, and for the rhythm's single precision
+
+# Values are kept as offsets from _ORIGIN, the median of the first ones. _UNIT is the mean absolute residual, and _AGE
+# counts the residuals learned: they are learned anew when a rhythm is found. The second line follows an incident.
+COUNT, _AGE, _ORIGIN, _LEVEL, _UNIT, _FINEST, _LATEST, _TYPICAL = range(8)
+_HELD, _DRIFT, _JITTER, _PRECEDENT, _MEASURES = range(8, 13)
+_VARIANCES = _MEASURES + MEASURES
+_REACHES = _VARIANCES + DIMS
+RHYTHM = _REACHES + MEASURES * REACH_WIDTH
+_MIXTURE = RHYTHM + RHYTHM_WIDTH
+CELLS = _MIXTURE + mixture_width.py_func(DIMS, COMPONENTS)  # type: ignore[attr-defined]
+FIELD_WIDTH = CELLS + CELLS_WIDTH
+
+_MEMORY = 1000.0
+_MIXTURE_MEMORY = 3000.0
+_MIXTURE_SHARE = 0.2  # more, and series that spike often are reported for it; less, and slow changes are missed
+_FLOOR = 0.3  # of a measure's variance: narrow components would make every small change in a quiet spell strange
+_BOUND = 8.0  # standard deviations: farther out the reach speaks, and one wild value would stretch a component
+_SOFTNESS = 10.0  # units: the most that one residual adds to the longer averages
+_LEAST_AVERAGE = 0.007  # a third of the reach of the steadiest average on noise
+_YOUTH = 2.0  # the reach of a young measure is widened by this many of its spans over the count
+_GATE = 2.0  # a value is at most this much stranger than its residual: what the rhythm expects is not news
+_GROWTH = 2.0  # times the threshold: the most that an incident teaches
+_PEAK_WEIGHT = 4.0
+_WINDUP = 1.5  # times the threshold: an average let farther would prolong the incident after the values are back
+
+
+@leaf
+def _at(measure: int) -> int:
+    return _REACHES + measure * REACH_WIDTH
+
+
+@leaf
+def _least(state: Floats, measure: int) -> float:
+    """The smallest reach, which keeps a constant field's rounding errors quiet."""
+    return float(state[_FINEST]) if measure < MEDIUM else _LEAST_AVERAGE
+
+
+@leaf
+def _count(state: Floats, measure: int) -> float:
+    return float(state[COUNT if measure < RESIDUAL else _AGE])
+
+
+@leaf
+def unit_of(state: Floats) -> float:
+    return float(state[_UNIT] + state[_FINEST])
+
+
+@leaf
+def origin_of(state: Floats) -> float:
+    return float(state[_ORIGIN])
+
+
+@leaf
+def _derive(state: Floats, value: float, residual: float, wild: float) -> None:
+    measures, softness = state[_MEASURES:], _SOFTNESS * unit_of(state)
+    moved, unexpected = value - state[_LEVEL] - measures[VALUE], residual - state[_LATEST]
+    step, softened = moved if abs(moved) < abs(unexpected) else unexpected, residual / (abs(residual) + softness)
+    measures[VALUE] = value - state[_LEVEL]
+    measures[RESIDUAL] = residual / wild
+    measures[STEP] = step / max(wild, 1.0)
+    measures[SHORT] += (measures[VALUE] - measures[SHORT]) / _SPANS[SHORT]
+    measures[MEDIUM] += (softened - measures[MEDIUM]) / _SPANS[MEDIUM]
+    measures[LONG] += (softened - measures[LONG]) / _SPANS[LONG]
+    measures[SWING] += (abs(step) / (abs(step) + softness) - measures[SWING]) / min(state[_AGE] + 1, _SPANS[SWING])
+    state[_LATEST] = residual
+
+
+@leaf
+def _rescale(state: Floats) -> None:
+    state[_FINEST] = 1e-12 * abs(state[_ORIGIN] + state[_LEVEL]) + 1e-3 * math.sqrt(state[_VARIANCES]) + 1 / LARGEST
+
+
+@leaf
+def _learn_measures(state: Floats) -> None:
+    state[COUNT] += 1
+    state[_AGE] += 1
+    for measure in range(MEASURES):
+        learn_reach(state[_at(measure) :], state[_MEASURES + measure], _count(state, measure))
+    for dim in range(DIMS):
+        offset = state[_MEASURES + _MIXED[dim]] - centre_of(state[_at(_MIXED[dim]) :])
+        memory = min(_count(state, _MIXED[dim]), _MIXTURE_MEMORY)
+        state[_VARIANCES + dim] += (offset * offset - state[_VARIANCES + dim]) / memory
+    _rescale(state)
+
+
+@leaf
+def _sort(values: Floats) -> None:
+    for end in range(len(values) - 1, 0, -1):
+        for at in range(end):
+            values[at], values[at + 1] = min(values[at], values[at + 1]), max(values[at], values[at + 1])
+
+
+@leaf
+def warm_up(state: Floats, value: float) -> None:
+    """Keeps the first values where the mixture will be, then learns them with up to two wild ones brought in."""
+    first, ranked = state[_MIXTURE:], state[_MIXTURE + WARM_UP : _MIXTURE + 2 * WARM_UP]
+    first[int(state[COUNT])] = ranked[int(state[COUNT])] = value
+    state[COUNT] += 1
+    if state[COUNT] < WARM_UP:
+        return
+    _sort(ranked)
+    state[_ORIGIN], state[COUNT] = ranked[WARM_UP // 2], 0.0
+    bound = 1.5 * (ranked[WARM_UP - 3] - ranked[2])
+    for at in range(WARM_UP):
+        first[at] = min(max(first[at] - state[_ORIGIN], -bound), bound)
+        state[_UNIT] += abs(first[at]) / WARM_UP
+    _rescale(state)
+    for at in range(WARM_UP):
+        _derive(state, first[at], first[at], 1.0)
+        _learn_measures(state)
+        first[at] = ranked[at] = 0.0
+
+
+@leaf
+def _worst(state: Floats) -> tuple[int, float]:
+    """The measure that strays farthest, and the eighth power of its distance in reaches."""
+    worst, farthest = VALUE, 0.0
+    gate = eighth(_GATE) * straying(state[_at(RESIDUAL) :], state[_MEASURES + RESIDUAL], state[_FINEST])
+    for measure in range(MEASURES if state[_AGE] >= WARM_UP else RESIDUAL):
+        power = straying(state[_at(measure) :], state[_MEASURES + measure], _least(state, measure))
+        power /= eighth(1 + _YOUTH * (4 + _SPANS[measure]) / _count(state, measure))
+        if measure < RESIDUAL:
+            power = min(power, gate)
+        if power > farthest:
+            worst, farthest = measure, power
+    return worst, min(farthest, 1e300)
+
+
+@leaf
+def _place(state: Floats, dim: int, value: float) -> float:
+    """A measure as the mixture sees it."""
+    spread = math.sqrt(state[_VARIANCES + dim]) + _least(state, _MIXED[dim])
+    return min(max((value - centre_of(state[_at(_MIXED[dim]) :])) / spread, -_BOUND), _BOUND)
+
+
+@leaf
+def _forget_residuals(state: Floats) -> None:
+    """They were large for want of the rhythm, and would blunt the field for a long time."""
+    state[_AGE] = 0.0
+    for measure in range(RESIDUAL, MEASURES):
+        forget_reach(state[_at(measure) :])
+        state[_MEASURES + measure] = 0.0
+
+
+@leaf
+def score_field(
+    state: Floats, cells: Cells, hours: float, value: float, learning: bool, point: Floats, work: Floats
+) -> float:
+    """The kernel that gives a value's surprise, in nats. If `learning`, the mixture then learns it."""
+    value -= state[_ORIGIN]
+    expected = follow_rhythm(state[RHYTHM:], cells, hours, value, state[_LEVEL], unit_of(state))
+    _derive(state, value, value - expected, wildness(state[RHYTHM:]))
+    for dim in range(DIMS):
+        point[dim] = _place(state, dim, state[_MEASURES + _MIXED[dim]])
+    unlikely = -score_row(state[_MIXTURE:], point[:DIMS], work)
+    age = max(state[_AGE] - WARM_UP, 0.0)
+    if learning:
+        learn_row(state[_MIXTURE:], point[:DIMS], work, COMPONENTS, 1.0, _MIXTURE_MEMORY, _FLOOR)
+        state[_TYPICAL] += min(unlikely - state[_TYPICAL], 5.0) / min(age + 1, _MEMORY / 2)
+    unlikely = min(unlikely - state[_TYPICAL], 40.0) * age / (age + 3 * WARM_UP)
+    return float(_MIXTURE_SHARE * unlikely + (1 - _MIXTURE_SHARE) * math.sqrt(math.sqrt(_worst(state)[1])) / 2)
+
+
+@leaf
+def learn_field(state: Floats, weekly_records: float) -> None:
+    """Learns the value just scored. The level takes days to move, or it would take the rhythm's place."""
+    _learn_measures(state)
+    state[_LEVEL] += state[_LATEST] / min(state[COUNT], max(_MEMORY, weekly_records / 2))
+    state[_UNIT] += (abs(state[_LATEST]) - state[_UNIT]) / min(state[_AGE], _MEMORY)
+    if found_rhythm(state[RHYTHM:]):
+        _forget_residuals(state)
+
+
+@leaf
+def restrain_field(state: Floats, limit: float) -> None:
+    """Brings a flagged value in before it is learned, so that a baseline widens quickly, but not for one wild value."""
+    for measure in range(MEASURES):
+        at = _MEASURES + measure
+        state[at] = within_reach(state[_at(measure) :], state[at], 4 * limit, _least(state, measure))
+    state[_LATEST] = within_reach(state[_at(RESIDUAL) :], state[_LATEST], 4 * limit, state[_FINEST])
+
+
+@leaf
+def hold_field(state: Floats, flagged: bool, first: bool, limit: float) -> None:
+    """Follows a field through an incident without learning from it. `limit` is the threshold, in reaches."""
+    if first:
+        state[_HELD], state[_DRIFT], state[_JITTER] = 0.0, state[_LATEST], 0.0
+    state[_HELD] += flagged
+    change, step = state[_LATEST] - state[_DRIFT], 1 / min(state[_HELD], _SPANS[MEDIUM])
+    state[_DRIFT] += step * change
+    state[_JITTER] += step * (abs(change) - state[_JITTER])
+    for measure in range(MEASURES if flagged else 0):
+        reach, at = state[_at(measure) :], _MEASURES + measure
+        note_peak(reach, state[at], first)
+        if _SPANS[measure] > 1:
+            state[at] = within_reach(reach, state[at], _WINDUP * limit, _least(state, measure))
+
+
+@leaf
+def release_field(state: Floats, limit: float) -> None:
+    """The incident is over: it counts as a few values somewhat past the threshold."""
+    peak, seed = abs(peak_of(state[_at(RESIDUAL) :])), 0.0
+    if state[_UNIT] == 0:  # a field that never varied has no scale to grow from, so two incidents give it one
+        seed, state[_PRECEDENT] = min(peak, state[_PRECEDENT]), peak if peak < LARGEST / 2 else 0.0
+        state[_UNIT], state[_VARIANCES] = seed / state[COUNT], seed * seed / state[COUNT]
+    for measure in range(MEASURES):
+        least = max(_least(state, measure), seed / limit if measure < MEDIUM else 0.0)
+        count = max(_count(state, measure), WARM_UP)
+        learn_peak(state[_at(measure) :], min(state[_HELD], _PEAK_WEIGHT), count, _GROWTH * limit, least)
+
+
+@leaf
+def settle_field(state: Floats) -> bool:
+    """Moves the level to where the held field now is, if it is steadily somewhere else, and says whether it was."""
+    settle_rhythm(state[RHYTHM:])
+    drift = state[_DRIFT]
+    still_there = abs(state[_LATEST] - drift) < abs(state[_LATEST]) + 4 * state[_UNIT]
+    if state[_HELD] < 3 or not state[_JITTER] < abs(drift) < LARGEST / 2 or not still_there:
+        return False
+    state[_LEVEL] += drift
+    state[_LATEST] -= drift
+    for measure in range(MEASURES):
+        state[_MEASURES + measure] = centre_of(state[_at(measure) :])
+    _rescale(state)
+    return True
+
+
+@leaf
+def accept_field(state: Floats) -> None:
+    """Makes the peak of the field's last incident usual."""
+    if abs(peak_of(state[_at(VALUE) :])) >= LARGEST / 2:
+        return
+    for measure in range(MEASURES):
+        accept_peak(state[_at(measure) :])
+    for dim in range(DIMS):
+        reach = state[_at(_MIXED[dim]) :]
+        state[_VARIANCES + dim] = max(state[_VARIANCES + dim], ((peak_of(reach) - centre_of(reach)) / 2) ** 2)
+    _rescale(state)
+
+
+@leaf
+def describe_field(state: Floats, value: float) -> tuple[int, float, float, float]:
+    """The measure to blame for the value just scored, what it shows, and its usual range, in the field's own units."""
+    measure, _ = _worst(state)
+    level, expected = state[_ORIGIN] + state[_LEVEL], value - state[_LATEST]
+    residual = state[_MEASURES + RESIDUAL]
+    if straying(state[_at(RESIDUAL) :], residual, state[_FINEST]) > eighth(3.0) and measure != VALUE:
+        measure = RESIDUAL  # the plainest true account
+    reach, seen = state[_at(measure) :], state[_MEASURES + measure]
+    low, high = centre_of(reach) - 2 * reach_of(reach, -1.0, 0.0), centre_of(reach) + 2 * reach_of(reach, 1.0, 0.0)
+    if measure >= MEDIUM:
+        softness, base = _SOFTNESS * unit_of(state), 0.0 if measure == SWING else expected
+        low, high = max(low, 0.0 if measure == SWING else -0.9), min(high, 0.9)
+        seen = min(max(seen, -0.99), 0.99)
+        seen, low, high = seen / (1 - abs(seen)), low / (1 - abs(low)), high / (1 - abs(high))
+        return measure, base + softness * seen, base + softness * low, base + softness * high
+    if measure == STEP:
+        return measure, seen * max(wildness(state[RHYTHM:]), 1.0), low, high
+    if measure == SHORT:
+        return measure, level + seen, level + low, level + high
+    rhythm = value - level - state[_LATEST]
+    if measure == VALUE or not 2 * unit_of(state) < abs(rhythm) or abs(value) >= LARGEST:
+        reach = state[_at(measure) :]
+        return VALUE, value, level + low, level + high
+    return measure, value, expected + low * wildness(state[RHYTHM:]), expected + high * wildness(state[RHYTHM:])

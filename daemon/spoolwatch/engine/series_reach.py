@@ -1,0 +1,97 @@
+"""How far one measure of a series usually strays from its centre, as kernels over a flat slice. All zeros is fresh.
+
+The reach is the eighth root of the mean eighth power, scaled to be the standard deviation of Gaussian noise. Unlike a
+standard deviation it follows the extremes: whatever the distribution, at most 105 / z^8 of the values lie z reaches
+out, so a series that often spikes is not reported for spiking. Distances are kept as eighth powers to spare the roots.
+"""
+
+import math
+
+from spoolwatch.events import Floats
+from spoolwatch.models.compiled import leaf
+
+_CENTRE, _ABOVE, _BELOW, _PEAK, REACH_WIDTH = range(5)
+
+_GAUSSIAN_MOMENT = 105.0
+_CENTRE_MEMORY = 1000.0
+_MEMORY = 5000.0  # the eighth root fades eight times slower than this
+_OTHER_SIDE = 0.05  # a side with few values borrows from the other
+_ACCEPTED = 2.0  # reaches at which an accepted peak comes to lie
+
+
+@leaf
+def eighth(value: float) -> float:
+    value *= value
+    value *= value
+    return value * value
+
+
+@leaf
+def _moment(state: Floats, offset: float, least: float) -> float:
+    own, other = (state[_ABOVE], state[_BELOW]) if offset > 0 else (state[_BELOW], state[_ABOVE])
+    return float(max((own + _OTHER_SIDE * (other - own)) * (2 / _GAUSSIAN_MOMENT), eighth(least)))
+
+
+@leaf
+def centre_of(state: Floats) -> float:
+    return float(state[_CENTRE])
+
+
+@leaf
+def reach_of(state: Floats, side: float, least: float) -> float:
+    """Above the centre if `side` is positive, else below it; never under `least`."""
+    return math.sqrt(math.sqrt(math.sqrt(_moment(state, side, least))))
+
+
+@leaf
+def straying(state: Floats, value: float, least: float) -> float:
+    """The eighth power of how many reaches the value lies from the centre. A kernel may get infinity from it."""
+    offset = value - state[_CENTRE]
+    return eighth(offset) / _moment(state, offset, least)
+
+
+@leaf
+def within_reach(state: Floats, value: float, reaches: float, least: float) -> float:
+    """The value, brought in to at most that many reaches from the centre."""
+    offset = value - state[_CENTRE]
+    return float(state[_CENTRE] + math.copysign(min(abs(offset), reaches * reach_of(state, offset, least)), offset))
+
+
+@leaf
+def learn_reach(state: Floats, value: float, count: float) -> None:
+    """Learns the `count`th value."""
+    offset = value - state[_CENTRE]
+    power, step = eighth(offset), 1 / min(count, _MEMORY)
+    state[_CENTRE] += offset / min(count, _CENTRE_MEMORY)
+    state[_ABOVE] += step * (power * (offset > 0) - state[_ABOVE])
+    state[_BELOW] += step * (power * (offset < 0) - state[_BELOW])
+
+
+@leaf
+def forget_reach(state: Floats) -> None:
+    state[_CENTRE] = state[_ABOVE] = state[_BELOW] = 0.0
+
+
+@leaf
+def note_peak(state: Floats, value: float, first: bool) -> None:
+    """Keeps the farthest value of an incident, which teaches nothing until the incident is over."""
+    if first or abs(value - state[_CENTRE]) > abs(state[_PEAK]):
+        state[_PEAK] = value - state[_CENTRE]
+
+
+@leaf
+def peak_of(state: Floats) -> float:
+    return float(state[_CENTRE] + state[_PEAK])
+
+
+@leaf
+def learn_peak(state: Floats, weight: float, count: float, reaches: float, least: float) -> None:
+    """Learns the peak as `weight` of `count` values, at no more than `reaches`: only what recurs becomes usual."""
+    offset = within_reach(state, peak_of(state), reaches, least) - state[_CENTRE]
+    state[_ABOVE if offset > 0 else _BELOW] += eighth(offset) * weight / min(count, _MEMORY)
+
+
+@leaf
+def accept_peak(state: Floats) -> None:
+    side = _ABOVE if state[_PEAK] > 0 else _BELOW
+    state[side] = max(state[side], eighth(state[_PEAK] / _ACCEPTED) * _GAUSSIAN_MOMENT / 2)
