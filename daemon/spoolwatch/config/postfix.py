@@ -1,10 +1,22 @@
 """Settings of the `postfix` source and of the traffic baselines."""
 
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from spoolwatch.config.values import SourceSettings
+
+FALSE_ALERTS_PER_WEEK = 0.05
 
 
 class PostfixSettings(SourceSettings, kw_only=True, frozen=True, tag="postfix"):
     path: Path | None = None
+    """The log file; with `journal`, a folder of journal files to read instead of this host's."""
     journal: bool = False
+    false_alerts_per_week: Annotated[float, Meta(gt=0, le=10)] = FALSE_ALERTS_PER_WEEK
+    """Of each of the kinds `sender`, `flood` and `delivery`."""
+
+    def __post_init__(self) -> None:
+        if self.path is None and not self.journal:
+            raise ValueError("Expected `path` (the mail log) or `journal: true`")

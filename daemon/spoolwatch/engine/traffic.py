@@ -1,0 +1,110 @@
+"""Judges what a mail log said: `sender` per login, `flood` per mailbox, and `delivery` and `silence` for the host."""
+
+from typing import Any
+
+import numpy as np
+
+from spoolwatch.config.postfix import PostfixSettings
+from spoolwatch.engine.flow import Flow, FlowJudge
+from spoolwatch.engine.silence import Silence
+from spoolwatch.engine.traffic_contacts import CONTACT, NAMES, NETWORK, Contacts
+from spoolwatch.engine.traffic_levels import BOUNCES, CHANNELS, DEFERRALS, MESSAGES, NETWORKS, STRANGERS, VOLUME
+from spoolwatch.engine.traffic_panel import Panel, checksums, flood_features, merged, placed
+from spoolwatch.engine.traffic_stories import network_of, tell_delivery, tell_logged_flood, tell_sender
+from spoolwatch.events import Finding, Floats, Kind, Outlook, Shelf, Traffic, Verdicts
+from spoolwatch.traffic_events import Attempt, Bounced, Received, Sent
+
+_COLLEAGUE = 0.25  # how new one of our own mailboxes can be to a login
+_FAILURE_WEIGHT = 0.5  # failures come in pairs: whoever gets a bounce tries again
+
+
+def _part_of_message(recipients: Floats) -> Floats:
+    """What one recipient counts for. A message is one decision, so an invitation to 25 counts as under three."""
+    return (1 + np.log(recipients) / 2) / recipients
+
+
+class TrafficJudge:
+    def __init__(self, settings: PostfixSettings, shelf: Shelf) -> None:
+        self._contacts = Contacts(shelf.within("contacts"))
+        shared = settings.false_alerts_per_week, self._contacts
+        self._senders = Panel("sender", Sent | Bounced, tell_sender, *shared, shelf.within("sender"))
+        self._mailboxes = Panel("flood", Received, tell_logged_flood, *shared, shelf.within("flood"))
+        self._host = Panel("delivery", Attempt, tell_delivery, *shared, shelf.within("delivery"))
+        self._panels: dict[Kind, Panel[Any]] = {
+            each.kind: each for each in (self._senders, self._mailboxes, self._host)
+        }
+        self._silence, self._flow = Silence(shelf.within("silence")), FlowJudge(shelf.within("flow"))
+
+    def judge(self, batch: Traffic) -> Verdicts:
+        places: dict[type, list[int]] = {Sent: [], Received: [], Attempt: []}
+        places[Bounced] = places[Sent]
+        for place, event in enumerate(batch.events):
+            places[type(event)].append(place)
+        parts = []
+        for shape, judge in (
+            (Sent, self._judge_senders),
+            (Received, self._judge_mailboxes),
+            (Attempt, self._judge_host),
+        ):
+            if places[shape]:
+                parts.append(placed(judge([batch.events[place] for place in places[shape]]), places[shape]))
+        verdicts = merged(parts)
+        if batch.until is not None:
+            verdicts.findings += self._silence.logged(batch.until)
+        return verdicts
+
+    def tick(self, now: float) -> list[Finding]:
+        self._flow.tick(now)
+        return self._silence.tick(now)
+
+    def accept(self, kind: Kind, key: str | None) -> None:
+        if kind == "silence":
+            self._silence.accept()
+        elif kind in self._panels:
+            self._panels[kind].accept(key)
+
+    def outlook(self) -> Outlook:
+        warming = [sentence for part in (*self._panels.values(), self._silence) for sentence in part.warming()]
+        return Outlook(warming, self._flow.outlook().regimes)
+
+    def save(self) -> None:
+        for panel in self._panels.values():
+            panel.save()
+        self._contacts.save()
+        self._silence.save()
+        self._flow.save()
+
+    def _judge_senders(self, events: list[Sent | Bounced]) -> Verdicts:
+        is_sent = np.array([type(event) is Sent for event in events])
+        sent = [event for event in events if type(event) is Sent]
+        recipients = np.array([event.recipients for event in events], float)
+        part, weights = _part_of_message(recipients), np.zeros((len(events), CHANNELS))
+        weights[:, BOUNCES] = part * ~is_sent
+        weights[:, MESSAGES] = part * is_sent
+        weights[:, VOLUME] = is_sent / np.sqrt(recipients)
+        weights[:, NETWORKS] = is_sent
+        weights[is_sent, STRANGERS] = part[is_sent] * [_COLLEAGUE if event.local else 1.0 for event in sent]
+        names = np.zeros((len(events), NAMES), np.uint32)
+        names[is_sent, CONTACT] = checksums([event.recipient for event in sent])
+        names[is_sent, NETWORK] = checksums([network_of(event.client) for event in sent])
+        return self._senders.judge(events, weights, names)
+
+    def _judge_mailboxes(self, events: list[Received]) -> Verdicts:
+        return self._mailboxes.judge(events, *flood_features([event.sender for event in events]))
+
+    def _judge_host(self, events: list[Attempt]) -> Verdicts:
+        weights = np.zeros((len(events), CHANNELS))
+        weights[:, MESSAGES] = part = _FAILURE_WEIGHT * _part_of_message(
+            np.array([event.recipients for event in events], float)
+        )
+        for at, event in enumerate(events):
+            if event.outcome != "sent":
+                weights[at, BOUNCES if event.outcome == "bounced" else DEFERRALS] = part[at]
+        verdicts = self._host.judge(events, weights, np.zeros((len(events), NAMES), np.uint32))
+        assert verdicts.times is not None
+        opening = np.flatnonzero([event.opens for event in events])
+        times = verdicts.times[opening]
+        # The regimes are for the operator to read: what would make one an alert is told by a kind that says more.
+        self._flow.judge(Flow(times, np.zeros(len(times), bool), np.zeros(len(times))))
+        verdicts.findings += placed(Verdicts(self._silence.arrivals(times)), opening.tolist()).findings
+        return verdicts
