@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
@@ -34,6 +34,10 @@ def _shared(config_path: Path | None, as_json: bool) -> tuple[Config, bool]:
     return config_at(config_path or before["config_path"]), as_json or before["as_json"]
 
 
+def _opened(config: Config, *, create: bool = False) -> AbstractContextManager[Database]:
+    return open_state(config.state_dir, create=create)
+
+
 def _check_sources(database: Database, config: Config, names: Iterable[str]) -> None:
     """A mistyped name would look like a quiet source."""
     known = {source.name for source in config.sources}.union(stored.sources_with_incidents(database))
@@ -54,10 +58,10 @@ def _list(database: Database, wanted: stored.Filter, most: int, as_json: bool) -
         click.echo(f"These are the latest {most:,} incidents; --limit 0 gives all.", err=True)
 
 
-def _follow(state_dir: Path, position: int, wanted: stored.Filter, as_json: bool) -> None:
+def _follow(config: Config, position: int, wanted: stored.Filter, as_json: bool) -> None:
     while True:
         # Opened anew each time, as the state may not exist yet, and a slow reader must not hold a snapshot.
-        with open_state(state_dir) as database:
+        with _opened(config) as database:
             latest = stored.last_position(database)
             rows = list(islice(stored.lines_after(database, position, wanted), _FOLLOWED_AT_ONCE))
         for _, line in rows:
@@ -103,7 +107,7 @@ def alerts(
     if limit is None:
         limit = _LISTED_BEFORE_FOLLOWING if follow else _LISTED_AS_JSON if as_json else _LISTED
     config = config_at(config_path)
-    with open_state(config.state_dir) as database:
+    with _opened(config) as database:
         database.execute("BEGIN")  # one snapshot, so that following neither skips nor repeats an alert
         _check_sources(database, config, wanted.sources)
         position = stored.last_position(database)
@@ -112,7 +116,7 @@ def alerts(
         click.echo("The service is not running, so nothing new is being judged.", err=True)
     if follow:
         with suppress(KeyboardInterrupt):
-            _follow(config.state_dir, position, wanted, as_json)
+            _follow(config, position, wanted, as_json)
 
 
 def _with_written_times(value: Incident | Answer) -> dict[str, Any]:
@@ -133,7 +137,7 @@ def show(id_: str, config_path: Path | None, as_json: bool) -> None:
       spoolwatch alerts show 3f9a
     """
     config, as_json = _shared(config_path, as_json)
-    with open_state(config.state_dir) as database:
+    with _opened(config) as database:
         incident = stored.find_incident(database, id_)
         raised = list(map(stored.alert_in, stored.lines_of(database, [incident])))
         trace = trace_of(database, incident.source, *stories.timeline_span(incident))
@@ -169,7 +173,7 @@ def ack(ids: tuple[str, ...], config_path: Path | None, as_json: bool) -> None:
       spoolwatch alerts ack 3f9a
     """
     config, as_json = _shared(config_path, as_json)
-    with open_state(config.state_dir) as database:
+    with _opened(config) as database:
         found = {stored.find_incident(database, id_).id: None for id_ in ids}
         _give(config, database, {Answer("ack", time.time(), id_): f"Acknowledged {id_}." for id_ in found}, as_json)
 
@@ -186,7 +190,7 @@ def accept(id_: str, config_path: Path | None, as_json: bool) -> None:
       spoolwatch alerts accept 3f9a
     """
     config, as_json = _shared(config_path, as_json)
-    with open_state(config.state_dir) as database:
+    with _opened(config) as database:
         each = stored.find_incident(database, id_)
         if each.kind == "blind":
             raise SpoolwatchError("a source that cannot be read is never normal: mend it, remove it, or `mute` this")
@@ -251,7 +255,7 @@ def mute(
     now, named = time.time(), any((key, kind, source))
     if (id_ and named) or (length is not None and (lift or not (id_ or named))):
         raise click.UsageError("give either an ID or some of --key, --kind and --source, and either --for or --lift")
-    with open_state(config.state_dir, create=named) as database:
+    with _opened(config, create=named) as database:
         _check_sources(database, config, [source] if source else [])
         if id_:
             incident = stored.find_incident(database, id_)

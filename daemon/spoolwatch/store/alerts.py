@@ -1,9 +1,11 @@
 """Incidents, their alerts and the operator's answers, as rows."""
 
+import heapq
 import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from itertools import groupby, islice, product
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -20,7 +22,6 @@ _STATES = {
     "unacked": "acked IS NULL",
     "muted": "muted",
 }
-_SPAN = "length(CAST(closed - opened AS INTEGER))"
 _LONGEST_SPAN_DIGITS = 12
 
 
@@ -98,34 +99,36 @@ def sources_with_incidents(database: Database) -> list[str]:
     return names[1:]
 
 
-def _searches(database: Database, wanted: Filter) -> Iterator[tuple[str, list[Any]]]:
-    """Conditions that between them give what the filter does, each within short ranges of one index."""
+def _searches(database: Database, wanted: Filter) -> Iterator[tuple[str, str, list[Any]]]:
+    """An index and a condition each. Between them they give what the filter does, and none reads far for it."""
     where, values = wanted.sql()
-    one_by_one = f"(SELECT {where}) AND"  # a subquery hides the filter's columns from the choice of an index
-    yield f"{one_by_one} closed IS NULL AND {_SPAN} IS NULL", values
+    yield "incidents_open", f"{where} AND closed IS NULL", values
     if wanted.state == "open":
         return
-    where, every_value = msgspec.structs.replace(
-        wanted,
-        kinds=wanted.kinds or KINDS,
-        severities=wanted.severities or SEVERITIES,
-        sources=wanted.sources or sources_with_incidents(database),
-    ).sql()
-    since = -math.inf if wanted.since is None else wanted.since
-    yield f"{where} AND +closed IS NOT NULL AND opened >= ?", [*every_value, since]
     if wanted.since is not None:
         for digits in range(1, _LONGEST_SPAN_DIGITS + 1):
-            spanning = f"{one_by_one} {_SPAN} = ? AND opened >= ? AND opened < ?"
-            yield spanning, [*values, digits, since - 10**digits, since]
+            spanning = f"{where} AND length(CAST(closed - opened AS INTEGER)) = ? AND opened >= ? AND opened < ?"
+            yield "incidents_by_span", spanning, [*values, digits, wanted.since - 10**digits, wanted.since]
+    index = wanted.state if wanted.state in ("acked", "muted") else "by_key" if wanted.keys else "by_sort"
+    earliest = -math.inf if wanted.since is None else wanted.since
+    sources = wanted.sources or sources_with_incidents(database)
+    for source, kind, severity in product(sources, wanted.kinds or KINDS, wanted.severities or SEVERITIES):
+        where, values = msgspec.structs.replace(wanted, sources=[source], kinds=[kind], severities=[severity]).sql()
+        yield f"incidents_{index}", f"{where} AND closed IS NOT NULL AND opened >= ?", [*values, earliest]
 
 
 def latest_ids(database: Database, wanted: Filter, most: int) -> list[str]:
     """The last `most` to open, or all when it is 0, oldest first."""
-    found: list[tuple[float, int, str]] = []
-    for where, values in _searches(database, wanted):
-        query = f"SELECT opened, rowid, id FROM incidents WHERE {where} ORDER BY opened DESC, rowid DESC LIMIT ?"
-        found += database.execute(query, [*values, most or -1])
-    return [id_ for _, _, id_ in sorted(found)[-most:]]
+    each_key = [msgspec.structs.replace(wanted, keys=[key]) for key in wanted.keys] or [wanted]
+    searches = (search for each in each_key for search in _searches(database, each))
+    latest_first = (
+        database.execute(
+            f"SELECT opened, rowid, id FROM incidents INDEXED BY {index} WHERE {where} ORDER BY 1 DESC, 2 DESC", values
+        )
+        for index, where, values in searches
+    )
+    once_each = (id_ for (_, _, id_), _ in groupby(heapq.merge(*latest_first, reverse=True)))
+    return list(islice(once_each, most or None))[::-1]
 
 
 def incidents_with(database: Database, ids: Iterable[str]) -> Iterator[Incident]:
@@ -194,3 +197,23 @@ def mutes(database: Database, now: float) -> list[Answer]:
 def open_by_severity(database: Database) -> dict[str, int]:
     query = "SELECT severity, count(*) FROM incidents INDEXED BY incidents_open WHERE closed IS NULL GROUP BY severity"
     return dict.fromkeys(SEVERITIES, 0) | dict(database.execute(query).fetchall())
+
+
+class KeyCount(NamedTuple):
+    key: str
+    source: str
+    kinds: list[str]
+    incidents: int
+    items: int
+    latest: float
+
+
+def top_keys(database: Database, filters: Iterable[Filter], most: int) -> list[KeyCount]:
+    """The keys with the most incidents. Each filter is of one source."""
+    found = []
+    for where, values in (wanted.sql() for wanted in filters):
+        query = f"""SELECT key, source, group_concat(DISTINCT kind), count(*), sum(count), max(last) FROM incidents
+            WHERE key IS NOT NULL AND {where} GROUP BY key ORDER BY 4 DESC, 5 DESC LIMIT ?"""
+        rows = database.execute(query, [*values, most])
+        found += [KeyCount(key, source, sorted(kinds.split(",")), *rest) for key, source, kinds, *rest in rows]
+    return sorted(found, key=lambda each: (-each.incidents, -each.items))[:most]

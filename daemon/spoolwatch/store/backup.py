@@ -4,7 +4,6 @@ A backup is checked before anything changes, and the state that it replaces is k
 the restored state is told what the log already holds, so that reading the same input again repeats no alert.
 """
 
-import fcntl
 import gzip
 import os
 import sqlite3
@@ -134,11 +133,7 @@ def _catch_up_with(log: Path, staged: Database) -> None:
 
 def restore_waits(state_dir: Path) -> bool:
     """While it does, the service lets go of the state."""
-    try:
-        with locks._locked(state_dir / _RESTORE_LOCK, fcntl.LOCK_SH | fcntl.LOCK_NB):
-            return False
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+    return locks.is_held(state_dir / _RESTORE_LOCK)
 
 
 @contextmanager

@@ -1,0 +1,107 @@
+import itertools
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spoolwatch.events import KINDS, SEVERITIES, SpoolwatchError
+from spoolwatch.store import alerts
+from spoolwatch.store.database import open_scratch
+from tests.incidents import NOON, alert_of, incident, store
+
+SOURCES, KEYS = ["a", "b"], ["Ann", "bob", None]
+STATES = {
+    None: lambda each: True,
+    "open": lambda each: each.closed is None,
+    "closed": lambda each: each.closed is not None,
+    "acked": lambda each: each.acked is not None,
+    "unacked": lambda each: each.acked is None,
+    "muted": lambda each: each.muted,
+}
+
+
+def some_of(values):
+    return st.lists(st.sampled_from(values), max_size=2)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    pick = random.Random(1)
+    incidents = []
+    for serial in range(600):
+        opened = NOON + 10 * pick.randrange(300)
+        length = pick.choice([None, 0, 9.9, 10, 99.5, 100, 2000, 1e7])
+        parts = {"source": SOURCES, "kind": KINDS[:3], "key": KEYS, "severity": SEVERITIES, "acked": [None, 1.0]}
+        chosen = {name: pick.choice(values) for name, values in parts.items()}
+        closed = None if length is None else opened + length
+        incidents.append(incident(serial, opened=opened, closed=closed, muted=pick.random() < 0.2, **chosen))
+    with open_scratch() as database:
+        store(database, incidents)
+        yield database, sorted(incidents, key=lambda each: each.opened)
+
+
+moments = st.none() | st.integers(-10, 3200).map(NOON.__add__)
+lists = map(some_of, (KINDS[:4], ["ann", "BOB"], SOURCES, SEVERITIES))
+
+
+@given(st.builds(alerts.Filter, moments, moments, *lists, st.sampled_from(list(STATES))), st.sampled_from([0, 1, 7]))
+def test_filters_agree_with_a_plain_scan(mixed, wanted, most):
+    database, incidents = mixed
+    expected = [
+        each
+        for each in incidents
+        if STATES[wanted.state](each)
+        and each.kind in (wanted.kinds or KINDS)
+        and each.source in (wanted.sources or SOURCES)
+        and each.severity in (wanted.severities or SEVERITIES)
+        and (not wanted.keys or (each.key or "").lower() in map(str.lower, wanted.keys))
+        and (wanted.since is None or each.closed is None or each.closed >= wanted.since)
+        and (wanted.until is None or each.opened <= wanted.until)
+    ]
+    assert alerts.latest_incidents(database, wanted, most) == expected[-most:]
+
+
+def test_no_mix_of_filters_walks_the_table():
+    stored = 20_000
+    rows = [
+        incident(i, opened=NOON + 60 * i, closed=NOON + 60 * i + 90, kind=KINDS[i % 2], key="ann", source="ab"[i % 2])
+        for i in range(stored)
+    ]
+    parts = {
+        "since": [None, NOON + 30 * stored, NOON + 61 * stored],
+        "until": [None, NOON + 30 * stored],
+        "kinds": [(), KINDS[:1]],
+        "keys": [(), ["ann"], ["nobody"]],
+        "sources": [(), ["b"]],
+        "severities": [(), ["critical"]],
+        "state": list(STATES),
+    }
+    with open_scratch() as database:
+        store(database, rows)
+        for values in itertools.product(*parts.values()):
+            steps = []
+            database.connection.set_progress_handler(lambda steps=steps: steps.append(1), 100)
+            alerts.latest_ids(database, alerts.Filter(*values), 10)
+            assert 100 * len(steps) < stored / 2, values
+
+
+def test_an_alert_that_is_raised_again_is_stored_once():
+    first = incident(1, key='"summary":')
+    with open_scratch() as database:
+        store(database, [first])
+        worse = incident(1, key=first.key, severity="critical")
+        alerts.add_alerts(database, [alert_of(first), alert_of(first, "updated"), alert_of(worse, "updated")])
+        told = [alerts.alert_in(line) for line in alerts.lines_of(database, [first])]
+    assert [(each.event, each.severity) for each in told] == [
+        ("opened", "warning"),
+        ("updated", "warning"),
+        ("updated", "critical"),
+    ]
+
+
+def test_an_id_must_name_one_incident(mixed):
+    assert alerts.find_incident(mixed[0], "00000000000A").id == "00000000000a"
+    for prefix, problem in (("0", "more than one"), ("f", "no incident")):
+        with pytest.raises(SpoolwatchError, match=problem):
+            alerts.find_incident(mixed[0], prefix)
