@@ -106,6 +106,8 @@ class RecordExtractor:
         files[lines.file_id] = None if lines.last else file
         if (table := self._table(file, lines)) is None:
             return None
+        if len(table.lines):
+            self._require_named_fields(table.names, lines.place)
         named = zip(table.names, table.columns, strict=True)
         features = {name: cells for name, cells in named if name.casefold() not in self._ignored}
         time_cells, labels, keys = (_take(features, names) for names in self._roles.values())
@@ -129,7 +131,7 @@ class RecordExtractor:
             gap = max(0, first_line - file.held_from - file.held.count(b"\n"))
             data, first_line, file.held = file.held + b"\n" * gap + data, file.held_from, b""
         if file.layout is None:
-            head = data.split(b"\n", MOST_TITLE_LINES + (self._settings.header or 0) + 1)[:-1]
+            head = data.split(b"\n", MOST_TITLE_LINES + (self._settings.header or 0) + 2)[:-1]
             found = find_layout([line.decode() for line in head], first_line, lines.last, lines.place, self._settings)
             if found is None:
                 file.held, file.held_from = data, first_line
@@ -138,7 +140,6 @@ class RecordExtractor:
             data, first_line = data.split(b"\n", start)[-1], first_line + start
             if file.layout.delimiter:
                 file.layout.names = self._fields.as_known(file.layout.names)
-                self._require_named_fields(file.layout.names, lines.place)
         if not file.layout.delimiter:
             table = self._json.table(data, first_line)
             table.decimal_comma = self._settings.decimal == "comma"
@@ -153,8 +154,9 @@ class RecordExtractor:
         return table
 
     def _require_named_fields(self, names: list[str], place: str) -> None:
-        for role, wanted in self._roles.items():
-            given = getattr(self._settings, role)
+        """A label may be absent: such records are only scored."""
+        for role, given in ("time", self._settings.time), ("key", self._settings.key):
+            wanted = self._roles[role]
             if given and wanted and wanted[0] not in map(str.casefold, names):
                 some = ", ".join(names[:20])
                 raise UnreadableError(f"{place}: `{role}` is set to {given!r}, but the fields are {some}")

@@ -28,7 +28,7 @@ Shape = set[tuple[Path, str]]
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|(-?Infinity|NaN)')
 # A Struct cannot name a field with these.
 _UNNAMEABLE = {**dict.fromkeys(range(32), " "), ord("\\"): "/", ord('"'): "'"}
-_NO_RECORD = re.compile(rb"\s*(?:$|#|//|```)")
+_NO_RECORD = re.compile(rb"\s*(?:[\[\]]?\s*$|#|//|```)")
 
 
 class _Refused(ValueError):
@@ -38,15 +38,17 @@ class _Refused(ValueError):
 class JsonReader:
     def __init__(self, shelf: Shelf, ignored: Callable[[str], bool]) -> None:
         self._shelf, self._ignored = shelf, ignored
-        stored = unpack(shelf.get(b"shape") or pack([]), Shape)
+        stored, named = unpack(shelf.get(b"shape") or pack(([], [])), tuple[Shape, list[tuple[Path, str]]])
         self._shape = {(path, kind) for path, kind in stored if kind != "ignored" and not self._under_ignored(path)}
-        self._paths = {path for path, _ in self._shape}
+        kept = {path for path, _ in self._shape}
+        self._paths = {path: name for path, name in named if path in kept}
+        """Each path's field. Paths that would share a name are numbered as they come."""
         self._saved = len(self._shape)
         self._build()
 
     def save(self) -> None:
         if len(self._shape) != self._saved:
-            self._shelf.put(b"shape", pack(self._shape))
+            self._shelf.put(b"shape", pack((self._shape, list(self._paths.items()))))
             self._saved = len(self._shape)
 
     def table(self, data: bytes, first_line: int) -> Table:
@@ -59,7 +61,7 @@ class JsonReader:
         columns = dict(self._root.columns(rows))
         faults = {first_line + index: reason for index, reason in skipped.items() if reason}
         lines = np.delete(lines, list(skipped)) if skipped else lines
-        return Table(self._names, list(columns.values()), lines, faults)
+        return Table([self._paths[path] for path in columns], list(columns.values()), lines, faults)
 
     def _under_ignored(self, path: Path) -> bool:
         return any(self._ignored(_name(path[:depth])) for depth in range(1, len(path) + 1))
@@ -73,7 +75,6 @@ class JsonReader:
             node.kinds.add(kind)
         self._struct = self._root.struct()
         self._decoder = msgspec.json.Decoder(self._struct)
-        self._names = unique_names([_name(path) for path, _ in self._root.columns([])])
 
     def _decode(self, data: bytes) -> tuple[list[Any], Faults] | None:
         """The rows, and by index the lines that gave none. None if the Struct had to be widened first."""
@@ -107,11 +108,12 @@ class JsonReader:
             for path, kind in new:
                 if (path, {"object": "array", "array": "object"}.get(kind)) in self._shape:
                     raise _Refused(f"{_name(path)} is an {kind} here, and was not in earlier records")
-            paths = {path for path, _ in new} - self._paths
+            paths = sorted({path for path, _ in new if path not in self._paths}, key=repr)
             if len(self._paths) + len(paths) > MOST_FIELDS:
-                raise _too_many(min(paths, key=repr))
+                raise _too_many(paths[0])
             self._shape |= new
-            self._paths |= paths
+            names = unique_names([*self._paths.values(), *map(_name, paths)])
+            self._paths.update(zip(paths, names[len(self._paths) :], strict=True))
         return record
 
     def _walk(self, value: Any, path: Path, shape: Shape) -> Any:
@@ -186,9 +188,7 @@ def _parsed(line: bytes) -> dict[str, Any]:
         raise _too_deep() from None
     except msgspec.DecodeError as error:
         cause = (
-            "not UTF-8"
-            if "escaped" in str(error) and b"\\x" in line
-            else str(error).removeprefix("JSON is malformed: ")
+            "not UTF-8" if "escape" in str(error) and b"\\x" in line else str(error).removeprefix("JSON is malformed: ")
         )
         raise _Refused(f"not valid JSON ({cause}): {shown(line[:200].decode(errors='ignore'))}") from None
     if not isinstance(record, dict):

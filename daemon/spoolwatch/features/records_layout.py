@@ -20,8 +20,9 @@ _ENOUGH_WORDS = 10
 COMMENT = re.compile(r"\s*(?:#|//|```)")
 _QUOTED = re.compile('"[^"]*"')
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}(?:[-/.]\d{1,4})?(?:[ T].*)?|.*\d:\d\d.*|\d\d? \w{3,9} \d{4}")
-_UNIT = re.compile(r"[(\[].*[)\]]|%|°\w|-")
+_UNIT = re.compile(r"[(\[].*[)\]]|%|°\w")
 _ROLES = {"time", "timestamp", "datetime", "label"}
+_JSON_OBJECT = re.compile(r"""\s*\{\s*(?:["'}]|\w+:)""")
 _WHOLE_JSON = re.compile(r'\s*(?:\{\s*$|\[\s*(?:$|[\[{\]]|(?:"[^"]*"|[-\d.]+)\s*[,\]]))')
 
 
@@ -94,14 +95,20 @@ def find_layout(
     """The layout and the index of the first line of records; None while more lines are needed."""
     delimiter = DELIMITERS.get(settings.delimiter or "")
     rows: list[_Row] = []
-    comment = None
+    comment, refusal = None, ""
     for index, line in enumerate(lines):
         where = f"{place}:{first_line + index}"
         if settings.header and first_line + index < settings.header:
             continue
-        _refuse_other_formats(line, where, opening=not rows)
-        if line.lstrip().startswith("{"):
+        if _JSON_OBJECT.match(line):
             return Layout(""), 0
+        if index > MOST_TITLE_LINES + (settings.header or 0):
+            raise UnreadableError(refusal or _no_table(place, f"its first {MOST_TITLE_LINES} lines"))
+        if refusal and line.strip():
+            raise UnreadableError(refusal)
+        # One odd line may only be a bad record, so the next has a say.
+        if not rows and (refusal := refusal or _other_format(line, where)):
+            continue
         if named := re.fullmatch('"?sep=([,;|\t :])"?', line, re.IGNORECASE):
             delimiter = delimiter or named[1]
         elif COMMENT.match(line) and not settings.header and not line.startswith(("#,", "#;", "#\t")):
@@ -110,10 +117,13 @@ def find_layout(
             rows.append(row)
             if settings.header is not None:
                 return _with_header(row, where) if settings.header else _without_header(rows, where)
+            if row.delimiter == " ":
+                rows = [_Row(earlier.index, earlier.line, " ") for earlier in rows]
+                comment = comment and _Row(comment.index, comment.line, " ")
             if found := _decide(rows, comment, where):
                 return _past_units(found, rows)
-        if index >= MOST_TITLE_LINES + (settings.header or 0):
-            raise _no_table(place, f"its first {MOST_TITLE_LINES} lines")
+    if refusal:
+        raise UnreadableError(refusal)
     return _decide_at_end(rows, place) if ended and rows else None
 
 
@@ -135,6 +145,8 @@ def _decide(rows: list[_Row], comment: _Row | None, where: str) -> tuple[Layout,
         return _with_header(naming[-1], where)
     if comment and comment.could_name and comment.is_full and comment.fits(last) and not earlier:
         return _with_header(comment, where)
+    if not earlier and len(last.cells) == 1:
+        return None  # a year as a title, or the remains of a record
     alike = earlier and earlier[-1].figures and earlier[-1].fits(last) and len(last.filled) > 2
     return _without_header(rows, where) if not last.words or alike or len(rows) >= _ENOUGH_WORDS else None
 
@@ -146,7 +158,7 @@ def _decide_at_end(rows: list[_Row], place: str) -> tuple[Layout, int]:
         return _with_header(max(full, key=lambda row: len(row.cells)), place)
     if found := _one_column(rows, place):
         return found
-    raise _no_table(place, "it")
+    raise UnreadableError(_no_table(place, "it"))
 
 
 def _one_column(rows: list[_Row], where: str) -> tuple[Layout, int] | None:
@@ -174,8 +186,6 @@ def _with_header(row: _Row, where: str) -> tuple[Layout, int]:
 
 def _without_header(rows: list[_Row], where: str) -> tuple[Layout, int]:
     last = rows[-1]
-    if len(last.cells) == 1 and len(parts := last.line.split()) > 1 and all(map(is_number, parts)):
-        last = _Row(last.index, last.line, " ")
     names = [""] * len(last.cells)
     if _DATE.fullmatch(last.cells[0]) and not is_number(last.cells[0]):
         names[0] = "time"
@@ -192,23 +202,26 @@ def _names(cells: list[str], where: str) -> list[str]:
 def _likely_delimiter(line: str) -> str:
     """Commas come last, because they also stand in numbers and names."""
     bare = _QUOTED.sub("", line)
-    return next((mark for mark in "\t;|" if mark in bare and 2 * bare.count(mark) + 2 >= bare.count(",")), ",")
+    for mark in "\t;|":
+        if mark in bare and 2 * bare.count(mark) + 2 >= bare.count(","):
+            return mark
+    spaced = "," not in line and not is_number(line) and all(map(is_number, line.split()))
+    return " " if spaced and line.strip() else ","
 
 
-def _refuse_other_formats(line: str, where: str, opening: bool) -> None:
-    if re.search("[\x00-\x08\x0e-\x1a]", line.rstrip("\0")) and opening:
-        raise UnreadableError(
-            f"{where}: this is not text; save it as CSV or JSON Lines, in UTF-8 or in UTF-16 with a byte-order mark"
-        )
-    if opening and _WHOLE_JSON.match(line):
-        raise UnreadableError(
+def _other_format(line: str, where: str) -> str:
+    if re.search("[\x00-\x08\x0e-\x1a]", line.rstrip("\0")):
+        return f"{where}: this is not text; save it as CSV or JSON Lines, in UTF-8 or in UTF-16 with a byte-order mark"
+    if _WHOLE_JSON.match(line):
+        return (
             f"{where}: {shown(line)} begins a JSON array or a value of several lines, where JSON Lines has one object "
             "a line; `jq -c '.[]'` converts an array, and `jq -c .` the rest"
         )
+    return ""
 
 
-def _no_table(place: str, part: str) -> UnreadableError:
-    return UnreadableError(
+def _no_table(place: str, part: str) -> str:
+    return (
         f"{place}: no table or JSON Lines found in {part}; for a table, set `header` to the line of its column names "
         "(0 for none), and `delimiter`"
     )

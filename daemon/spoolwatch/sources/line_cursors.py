@@ -7,6 +7,7 @@ that a file which comes back is not read again.
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 
 from spoolwatch.events import Shelf
@@ -16,7 +17,7 @@ from spoolwatch.sources.line_paths import MOST_FILES, Found, Listing, age_order,
 
 # How long a rewrite in place may take before its file counts as truncated and begun again.
 REWRITE_SECONDS = 2.0
-_COPY_SECONDS = 60.0
+_COPY_SECONDS, _FRESH_SECONDS = 60.0, 1.0
 REMEMBERED_SECONDS = 7 * 86400
 # Enough to get past the widest header.
 _COMPARED = 1 << 18
@@ -80,9 +81,10 @@ class Cursors:
         file = unclaimed.get(cursor.stamp.inode) or self._renamed(cursor)
         if file is None:
             return False
-        if file.stamp != cursor.stamp:
-            if not (cursor.head or cursor.history_end or cursor.passed_over):
-                return False  # it knows nothing of its file, which may have become the rewrite of another
+        if file.stamp != cursor.stamp and not (cursor.head or cursor.history_end):
+            return False  # it knows nothing of its file, which may have become the rewrite of another
+        # The clock of file times is coarse, so a stamp proves nothing while it is fresh.
+        if file.stamp != cursor.stamp or abs(time.time() - file.stamp.written) < _FRESH_SECONDS:
             # What cannot be opened keeps its cursor, and reading it reports why.
             with contextlib.suppress(OSError), LineFile(file.path) as opened:
                 if not opened.continues(cursor):
@@ -115,9 +117,12 @@ class Cursors:
             new.passed_over, new.history_end = file.sibling and not self._rotated_history, file.stamp.size
         try:
             with LineFile(file.path) as opened:
-                if earlier := lost.claim(file, opened):
+                original = _original(file, opened, family) if file.rotated else None
+                if (not original or opened.compressed) and (earlier := lost.claim(file, opened)):
                     return earlier
-                if lost.being_rewritten(file, opened) or (file.rotated and _is_copy(file, opened, family)):
+                if original and now - file.stamp.written > _COPY_SECONDS and self._is_read(original):
+                    new.passed_over = True
+                elif original or lost.being_rewritten(file, opened):
                     return None
                 new.head = opened.head()
                 new.history_end = sys.maxsize if new.history_end and opened.compressed else new.history_end
@@ -125,6 +130,9 @@ class Cursors:
             if file.rotated and self._started and abs(now - file.stamp.written) < REWRITE_SECONDS:
                 return None  # still being compressed
         return new
+
+    def _is_read(self, file: Found) -> bool:
+        return any(cursor.stamp == file.stamp and not cursor.waiting for cursor in self.by_id.values())
 
 
 def _families(files: list[Found]) -> dict[str, list[Found]]:
@@ -134,16 +142,16 @@ def _families(files: list[Found]) -> dict[str, list[Found]]:
     return families
 
 
-def _is_copy(file: Found, opened: LineFile, family: list[Found]) -> bool:
-    """Whether a rotated file is a copy, perhaps unfinished, of one that is still there to be read."""
+def _original(file: Found, opened: LineFile, family: list[Found]) -> Found | None:
+    """The file that a rotated one is a copy of, perhaps an unfinished one, if that is still there to be read."""
     start = opened.read(0, _COMPARED)
     for other in family:
         # logrotate copies the current file, and compresses a rotated one under its name with a suffix.
         if other is not file and (not other.rotated or file.path.rpartition(".")[0] == other.path):
             with contextlib.suppress(OSError), LineFile(other.path) as original:
                 if original.read(0, len(start)) == start:
-                    return True
-    return False
+                    return other
+    return None
 
 
 class _Lost:

@@ -60,7 +60,7 @@ class LineSource:
 
     def read(self, now: float) -> Reading:
         self._undo = None
-        if not self._queue:
+        if not (continuing := bool(self._queue)):
             self._look(now)
         items: list[Lines | Rejection] = []
         history = False
@@ -69,7 +69,8 @@ class LineSource:
             history, self._undo = cursor.in_history, (copy(cursor), now)
             items = self._turn(cursor, now)
             self._drop_done()
-        more = bool(self._queue) or self._looked_at is None
+        # Only a fresh look can say that nothing else has changed.
+        more = bool(self._queue) or self._looked_at is None or (continuing and not self._finished)
         return Reading(items, history, more, self._problems(), self._note)
 
     def put_back(self, reason: str) -> None:

@@ -1,0 +1,225 @@
+"""Roles, kinds of field, and what holds for every format."""
+
+import contextlib
+import os
+import random
+
+import numpy as np
+import pytest
+
+from spoolwatch.events import Records, Rejection, Rejections, UnreadableError
+from spoolwatch.features.records_values import LARGEST_NUMBER, LONGEST_TEXT
+from spoolwatch.store.shelf import scratch_shelf
+from tests.record_files import batches, extractor, lines_of, read, rows
+
+
+def test_time_and_label_are_no_features_in_any_letter_case():
+    assert read("TimeStamp,LABEL,x\n60,a,1\n") == [{"@time": 60, "@label": "a", "x": 1}]
+
+
+def test_settings_name_the_roles_and_what_to_ignore():
+    text = "when,who,class,id,time,x\n60,007,1.0,a1,0.5,1\n"
+    expected = {"@time": 60, "@key": "007", "@label": "1", "time": 0.5, "x": 1}
+    assert read(text, time="When", key="who", label="class", ignore=("ID",)) == [expected]
+    assert read("time,label\nlunch,3\n", time="none", label="none") == [{"time": "lunch", "label": 3}]
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,2\n", '{"a": 1, "b": 2}\n'])
+def test_a_role_that_names_no_field_is_refused(text):
+    with pytest.raises(UnreadableError, match="`key` is set to 'host', but the fields are a, b"):
+        read(text, key="host")
+
+
+def test_of_two_time_fields_one_stays_a_feature():
+    assert read("time,timestamp\n0.25,60\n") == [{"@time": 60, "time": 0.25}]
+
+
+def test_a_time_of_day_joins_the_date_beside_it():
+    assert read("Date,Time,x\n1970-01-02,00:01:00,1\n") == [{"@time": 86460, "x": 1}]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        *[(" 12 ", 12), ("1.2e1", 12), ("+12.", 12), ("１２", 12), ("−12", -12), ("12%", 12), ("$1,200.50", 1200.5)],
+        *[("1,234,567", 1234567), ("12,34,567", 1234567), ("1'234.5", 1234.5), ("1\xa0234.5", 1234.5)],
+        *[(missing, None) for missing in ("", " ", "NA", "n/a", "NaN", "null", "None", "-", "?", "#N/A", "\\N")],
+    ],
+)
+@pytest.mark.parametrize("form", ['x,y\n0.5,0\n"{}",0\n', '{{"x": 0.5}}\n{{"y": 0, "x": "{}"}}\n'])
+def test_numbers_as_people_write_them(form, cell, value):
+    assert read(form.format(cell.replace("\\", "\\\\") if "{{" in form else cell))[1].get("x") == value
+
+
+@pytest.mark.parametrize(
+    ("cell", "reason"),
+    [
+        ("about 5", "x holds numbers, and 'about 5' is none; if it holds text, list it under `categorical`"),
+        ("1_000", "is none"),
+        ("true", "is none"),
+        ("inf", "not a finite number"),
+        ("1e999", "not a finite number"),
+        ("-1e300", "of at most 1e+100"),
+        ("#DIV/0!", "not a finite number"),
+        ('"1,5"', "set `decimal: comma`"),
+    ],
+)
+def test_what_is_no_number_rejects_its_row_alone(cell, reason):
+    before, rejected, after = read(f"x,y\n0.5,1\n{cell},2\n3,3\n")
+    assert (before, after) == ({"x": 0.5, "y": 1}, {"x": 3, "y": 3})
+    assert rejected.startswith("file:3: ")
+    assert reason in rejected
+
+
+def test_categories_ignore_letter_case_spaces_and_how_accents_are_stored():
+    found = read("x,c\n1,Yes\n1, YES\n1,é\n1,e\u0301\n1,none\n1,NA\n1,404\n")
+    assert [row.get("c") for row in found] == ["Yes", "Yes", "é", "é", "none", None, "404"]
+
+
+def test_long_text_is_shortened_and_stays_distinct():
+    one, other = (row["c"] for row in read(f"x,c\n1,{'a' * 5000}b\n1,{'a' * 5000}c\n"))
+    assert one != other
+    assert len(one) == len(other) == LONGEST_TEXT
+
+
+def test_a_stray_word_in_the_first_row_does_not_make_a_field_text():
+    assert [row["x"] for row in read("y,x\n0,oops\n0,1\n0,2\n0,3\n0,4\n")] == ["oops", "1", "2", 3, 4]
+
+
+def test_a_field_can_be_declared_categorical_even_after_it_held_numbers(shelf):
+    first = extractor(shelf)
+    first.extract([lines_of("code,x\n200,1\n")])
+    first.save()
+    later = extractor(shelf, categorical=("Code",)).extract([lines_of("404,1\nlost,1\n", 3)])
+    assert rows(later) == [{"code": "404", "x": 1}, {"code": "lost", "x": 1}]
+
+
+def test_fields_only_grow_and_a_batch_is_cut_where_they_do():
+    found = batches('{"b": 1}\n{"b": 2}\n{"a": 3, "c": "x"}\n{"b": 4}\n')
+    assert [(batch.numeric, list(batch.categorical), batch.lines.tolist()) for batch in found] == [
+        (("b",), [], [1, 2]),
+        (("b", "a"), ["c"], [3, 4]),
+    ]
+
+
+def test_a_new_header_keeps_the_fields_that_it_shares_with_the_old():
+    reader = extractor()
+    reader.extract([lines_of("f10,f2\n1,2\n")])
+    (batch,) = reader.extract([lines_of("new;F10\n3;4\n", file_id="two")])
+    assert batch.numeric == ("f2", "f10", "new")
+    assert rows([batch]) == [{"f10": 4, "new": 3}]
+
+
+def test_each_batch_names_only_its_own_keys():
+    first, _, second = batches("k,x\na,1\nb,1\nc,bad\nd,1\nb,1\n", key="k")
+    assert (first.keys.names, second.keys.names, second.keys.codes.tolist()) == (["a", "b"], ["d", "b"], [0, 1])
+
+
+def test_rows_with_nothing_to_judge_or_no_time_are_rejected():
+    assert read('{"x": 1}\n{}\n{"time": 5, "x": 1}\n{"time": 6}\n{"x": 1}\n') == [
+        {"x": 1},
+        "file:2: it has no value to judge",
+        {"@time": 5, "x": 1},
+        {"@time": 6},
+        "file:5: it has no time, unlike the other records",
+    ]
+
+
+def test_the_source_s_refusals_are_passed_on():
+    refusal = Rejection("file:1", "too long")
+    assert extractor().extract([refusal]) == [Rejections([refusal])]
+
+
+def test_a_refused_reading_changes_nothing(shelf):
+    reader = extractor(shelf)
+    with pytest.raises(UnreadableError):
+        reader.extract([lines_of("time,x\n01/02/1970,1\n")])
+    reader.save()
+    assert list(shelf.items()) == []
+
+
+def test_a_finished_file_leaves_nothing_behind(shelf):
+    reader = extractor(shelf)
+    reader.extract([lines_of("a,b\n1,2\n")])
+    assert list(shelf.items(b"file "))
+    reader.extract([lines_of("", 3, last=True)])
+    assert not list(shelf.items(b"file "))
+
+
+SAMPLES = [
+    'Report\n\ntime,host,a,b,label\n2024-10-27 02:30:00,x,1.5,"p,q",0\n2024-10-27 02:00:00,y,,"two\nlines",1\n',
+    "timestamp;a;host\n13.01.2024 10:00;1,5;u\n14.01.2024 10:00;1.234,5;NA\n1705000000;7;v\n",
+    "1,2,3\n4,5,6\n7,8,9\n",
+    'time\thost\tb\n"Jan 5, 2024 3:04 PM"\tx\tyes\n13/1/24\ty\t3\n',
+    '{"time": 1700000000, "a": 1, "host": 5, "m": {"x": [1, 2], "y": true}}\n'
+    '{"time": "2024-01-01T00:00:00Z", "a": NaN}\n',
+    '{"a": 1.5, "b": "x"}\n{"a": "2", "c": null, "label": true}\n{"b": 3, "a": {"b": 1}}\n',
+]
+PIECES = [
+    *',;\t"\n\n{}[]:.-# \r\0\\eé𝟙²',
+    "",
+    "1",
+    "99",
+    "NaN",
+    "1e999",
+    "null",
+    "true",
+    "time",
+    "9" * 400,
+    "\\ud800",
+    "Z",
+]
+
+
+def mutated(chance):
+    head, *body = chance.choice(SAMPLES).splitlines(keepends=True)
+    text = head + "".join(body) + "".join(chance.choices(body, k=chance.randrange(12)))
+    for _ in range(chance.randrange(8)):
+        at = chance.randrange(len(text))
+        text = text[:at] + chance.choice(PIECES) + text[at + chance.choice([0, 0, 1, 3]) :]
+    return [f"{line}\n" for line in text.split("\n")]
+
+
+def in_pieces(lines, cuts, settings):
+    """Restarts at every cut. Lines that are refused come again with the next piece, as the source has it."""
+    shelf, found, start = scratch_shelf(), [], 0
+    for cut in [*cuts, len(lines)]:
+        reader, last = extractor(shelf, **settings), cut == len(lines)
+        with contextlib.suppress(*[] if last else [UnreadableError]):
+            found += reader.extract([lines_of("".join(lines[start:cut]), start + 1, last)])
+            start = cut
+        reader.save()
+    return found
+
+
+def described(observations):
+    """Each row with its line, its fields so far and its zone."""
+    contexts = [
+        (line, batch.numeric, list(batch.categorical), batch.utc_offset)
+        for batch in observations
+        if isinstance(batch, Records)
+        for line in batch.lines.tolist()
+    ]
+    return rows(observations), contexts
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPOOLWATCH_FUZZ_ROUNDS", 60))))
+def test_damaged_files_never_crash_and_neither_cuts_nor_restarts_change_the_result(seed):
+    chance = random.Random(seed)
+    for _ in range(10):
+        lines = mutated(chance)
+        settings = {"timezone": "Europe/Berlin", "key": "host" if "host" in lines[0] else None}
+        cuts = sorted(chance.sample(range(1, len(lines)), chance.randrange(len(lines))))
+        try:
+            whole = in_pieces(lines, [], settings)
+        except UnreadableError:
+            with pytest.raises(UnreadableError):
+                in_pieces(lines, cuts, settings)
+            continue
+        assert described(in_pieces(lines, cuts, settings)) == described(whole), lines
+        for batch in whole:
+            if isinstance(batch, Records):
+                assert np.isfinite(batch.times).all()
+                assert not (np.abs(batch.values) > LARGEST_NUMBER).any()
+                assert batch.values.flags.c_contiguous
