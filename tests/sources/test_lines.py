@@ -348,6 +348,42 @@ def test_a_reading_put_back_waits_for_a_change_or_a_restart(log, tail):
     assert (tail.read(), tail.reading.problem) == (["a", "b"], "")
 
 
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_reading_can_be_shortened(log, finished):
+    append(log, "a\nb\nc\nd\ne\n")
+    tail = Tail(log, finished=finished)
+    tail.turn()
+    tail.items.clear()
+    tail.source.shorten(2)
+    assert tail.read() == (list("abcde") if finished else [])
+    assert [(item.first_line, item.data) for item in tail.items] == [(1, b"a\nb\n"), (3, b"c\nd\n"), (5, b"e\n")]
+
+
+def test_among_many_files_hints_are_followed_at_once_and_the_rest_is_found_later(tmp_path):
+    for number in range(200):
+        append(tmp_path / f"{number}.csv", f"{number}\n")
+    tail = Tail(tmp_path)
+    tail.read()
+    for name in "7.csv", "8.csv":
+        append(tmp_path / name, f"{name}\n")
+    tail.source.notice(str(tmp_path / "7.csv"))
+    assert tail.read() == ["7.csv"]
+    tail.now += 1
+    assert tail.read() == ["8.csv"]
+    for name in "9.csv", "new.csv":
+        (tmp_path / name).write_text(f"{name} begins\n")
+        tail.source.notice(str(tmp_path / name))
+        assert tail.read() == [f"{name} begins"]
+
+
+def test_a_backup_copy_is_never_read(log, tail):
+    append(log, "a\n")
+    shutil.copy(log, log.with_name("mail.log.20270101"))
+    assert tail.read() + tail.read() == ["a"]
+    log.write_text("b\n")
+    assert tail.read() == ["b"]
+
+
 def test_the_extractor_is_told_when_a_lost_file_is_forgotten(log, tail):
     append(log, "a\n")
     tail.read()
@@ -454,6 +490,11 @@ def test_random_file_operations_yield_every_line_once_and_in_order(log, seed, wa
     def perhaps_read():
         read.extend(chance.choice([tail.read, tail.turn, list])())
 
+    def copy_in_view():
+        read.extend(tail.read())
+        writer.write()
+        writer.copy_and_truncate(perhaps_read)
+
     def start_again(how):
         writer.finish_line()
         read.extend(tail.read())
@@ -464,7 +505,8 @@ def test_random_file_operations_yield_every_line_once_and_in_order(log, seed, wa
         *[writer.write] * 6,
         writer.rename,
         writer.replace,
-        lambda: writer.copy_and_truncate(perhaps_read),
+        writer.copy_and_truncate,
+        copy_in_view,
         lambda: writer.compress(perhaps_read),
         lambda: start_again(log.unlink),
         lambda: start_again(lambda: os.truncate(log, 0)),

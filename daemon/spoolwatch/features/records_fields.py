@@ -143,7 +143,7 @@ class Fields:
     def _arrivals(self, name: str, cells: Cells) -> list[tuple[int, bool]]:
         """The rows at which a field that is not numeric takes on a kind, and whether that is numeric."""
         leads, forced = self._known.leads, self._is_forced(name)
-        if (name in self._categorical and (forced or name not in leads)) or cells.count(None) == len(cells):
+        if (name in self._categorical and (forced or name not in leads)) or all(map(is_missing, set(cells))):
             return []
         arrivals = []
         for row, cell in enumerate(cells):

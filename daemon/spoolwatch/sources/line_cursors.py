@@ -70,10 +70,10 @@ class Cursors:
             (self.put if cursor.head else self.forget)(cursor)
         if unclaimed:
             lost = _Lost([cursor for cursor in self.by_id.values() if cursor.lost_at is not None], now)
-            families = _families(files)
+            listed = {file.path: file for file in files}
             # The oldest rotation has the first claim on what was read: those after it may begin alike.
             for file in sorted(unclaimed.values(), key=lambda file: age_order(file.path, file.rotated)):
-                if cursor := self._cursor_for(file, lost, families[base_of(file.path)], now):
+                if cursor := self._cursor_for(file, lost, listed, now):
                     self._attach(cursor, file)
         self._started = True
 
@@ -110,14 +110,14 @@ class Cursors:
             cursor.lost_at = None
             self.put(cursor)
 
-    def _cursor_for(self, file: Found, lost: "_Lost", family: list[Found], now: float) -> Cursor | None:
+    def _cursor_for(self, file: Found, lost: "_Lost", listed: dict[str, Found], now: float) -> Cursor | None:
         """None while it is too early to say what the file is."""
         new = Cursor(os.urandom(8).hex(), os.fsencode(file.path), Stamp())
         if not self._started:
             new.passed_over, new.history_end = file.sibling and not self._rotated_history, file.stamp.size
         try:
             with LineFile(file.path) as opened:
-                original = _original(file, opened, family) if file.rotated else None
+                original = _original(file, opened, listed) if file.rotated else None
                 if (not original or opened.compressed) and (earlier := lost.claim(file, opened)):
                     return earlier
                 if original and now - file.stamp.written > _COPY_SECONDS and self._is_read(original):
@@ -135,33 +135,29 @@ class Cursors:
         return any(cursor.stamp == file.stamp and not cursor.waiting for cursor in self.by_id.values())
 
 
-def _families(files: list[Found]) -> dict[str, list[Found]]:
-    families: dict[str, list[Found]] = {}
-    for file in files:
-        families.setdefault(base_of(file.path), []).append(file)
-    return families
-
-
-def _original(file: Found, opened: LineFile, family: list[Found]) -> Found | None:
+def _original(file: Found, opened: LineFile, listed: dict[str, Found]) -> Found | None:
     """The file that a rotated one is a copy of, perhaps an unfinished one, if that is still there to be read."""
-    start = opened.read(0, _COMPARED)
-    for other in family:
-        # logrotate copies the current file, and compresses a rotated one under its name with a suffix.
-        if other is not file and (not other.rotated or file.path.rpartition(".")[0] == other.path):
-            with contextlib.suppress(OSError), LineFile(other.path) as original:
-                if original.read(0, len(start)) == start:
-                    return other
+    # logrotate copies the current file, and compresses a rotated one under its name with a suffix.
+    for path in (file.path.rpartition(".")[0], base_of(file.path)):
+        if path not in listed or path == file.path:
+            continue
+        start = opened.read(0, _COMPARED)
+        with contextlib.suppress(OSError), LineFile(path) as other:
+            if other.read(0, len(start)) == start:
+                return listed[path]
     return None
 
 
 class _Lost:
-    """Cursors with no file, indexed by how their file began."""
+    """Cursors with no file, indexed by how their file began and by its name."""
 
     def __init__(self, cursors: list[Cursor], now: float) -> None:
-        self._cursors, self._now = cursors, now
+        self._now = now
         self._sizes = {len(cursor.head) for cursor in cursors}
         self._by_head: dict[bytes, list[Cursor]] = {}
+        self._by_base: dict[str, list[Cursor]] = {}
         for cursor in cursors:
+            self._by_base.setdefault(base_of(cursor.path), []).append(cursor)
             self._by_head.setdefault(cursor.head, []).append(cursor)
 
     def claim(self, file: Found, opened: LineFile) -> Cursor | None:
@@ -190,7 +186,7 @@ class _Lost:
     def _read_past(self, file: Found, opened: LineFile) -> Iterator[Cursor]:
         """The cursors of files that began as this one does, and were read beyond its end."""
         head = opened.read(0, HEAD)
-        for cursor in self._cursors:
+        for cursor in self._by_base.get(base_of(file.path), ()):
             alike = cursor.offset and cursor.head.startswith(head) and self._may_be(cursor, file)
             if alike and not opened.read(cursor.offset - 1, 1):
                 yield cursor

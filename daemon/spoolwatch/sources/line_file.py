@@ -32,6 +32,9 @@ _DECOMPRESSORS = (
     (rb"\x28\xb5\x2f\xfd", lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)),
 )
 _CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_UNITS = {"utf-8": "u1", "utf-16-le": "<u2", "utf-16-be": ">u2"}
+# Left by a crash, or by a writer that kept its position through a truncation.
+_HOLE = bytes(8)
 _LONE_RETURN_FIRST = re.compile("[^\r\n]*+\r++[^\r\n]")
 
 
@@ -144,7 +147,7 @@ class LineFile:
         head = self.read(0, HEAD)
         return head if len(head) == HEAD else head[: head.rfind(b"\n") + 1] or head
 
-    def take(self, cursor: Cursor, ended: bool) -> list[Lines | Rejection] | None:
+    def take(self, cursor: Cursor, ended: bool, most_lines: int) -> list[Lines | Rejection] | None:
         """Moves the cursor over a turn of whole lines. None when the bytes behind it have changed.
 
         `ended` says that nothing more will be written, so that the last line needs no line end.
@@ -158,7 +161,16 @@ class LineFile:
         fresh, at_end = window[before:], len(window) < before + room
         if cursor.offset == 0:
             _learn_format(cursor, fresh)
-        size, items = _cut(cursor, fresh, ended and at_end, self.stamp().written)
+        start, size, left_over = _whole_lines(cursor, fresh, ended and at_end, most_lines)
+        at_end &= not left_over
+        items: list[Lines | Rejection] = []
+        if not size and len(fresh) == LONGEST_LINE:
+            reason = f"the line is longer than the limit of {LONGEST_LINE >> 20} MiB"
+            items.append(Rejection(f"{cursor.place}:{cursor.line}", reason))
+            size, cursor.in_long_line, cursor.line = len(fresh), True, cursor.line + 1
+        elif data := _as_utf8(cursor, fresh[start:size]):
+            items.append(Lines(data, cursor.place, cursor.file_id, cursor.line, self.stamp().written))
+            cursor.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         if len(cursor.head) < min(before + size, HEAD):
             cursor.head = window[: min(before + size, HEAD)]
         cursor.tail_sum = zlib.crc32(window[max(0, before + size - _TAIL) : before + size])
@@ -188,48 +200,36 @@ def _learn_format(cursor: Cursor, head: bytes) -> None:
     cursor.returns_end_lines = bool(_LONE_RETURN_FIRST.match(head[: 1 << 18].decode(cursor.codec, "ignore")))
 
 
-def _cut(cursor: Cursor, fresh: bytes, to_end: bool, written: float) -> tuple[int, list[Lines | Rejection]]:
-    """How many of the bytes to pass, and what they hold."""
+def _whole_lines(cursor: Cursor, fresh: bytes, to_end: bool, most_lines: int) -> tuple[int, int, bool]:
+    """Where this turn's lines start and end among the bytes, and whether whole lines are left over."""
+    ends = _line_ends(cursor, fresh)
+    start = 0
     if cursor.in_long_line:
-        end = _line_end(cursor, fresh, first=True)
-        cursor.in_long_line = not end
-        if not end:
-            return len(fresh) // 2 * 2, []
-        size, items = _cut(cursor, fresh[end:], to_end, written)
-        return end + size, items
-    if cursor.codec == "utf-8" and fresh.startswith(b"\0" * 8):
-        # A writer that kept its position through a truncation leaves a hole.
-        hole = len(fresh) - len(fresh.lstrip(b"\0"))
-        size, items = _cut(cursor, fresh[hole:], to_end, written)
-        return hole + size, items
-    size = len(fresh) if to_end else _line_end(cursor, fresh)
-    if not size and len(fresh) == LONGEST_LINE:
-        cursor.in_long_line = True
-        cursor.line += 1
-        reason = f"the line is longer than the limit of {LONGEST_LINE >> 20} MiB"
-        return len(fresh), [Rejection(f"{cursor.place}:{cursor.line - 1}", reason)]
-    if not (data := _as_utf8(cursor, fresh[:size])):
-        return size, []
-    lines = Lines(data, cursor.place, cursor.file_id, cursor.line, written)
-    cursor.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-    return size, [lines]
+        cursor.in_long_line = not len(ends)
+        start = len(fresh) // 2 * 2 if cursor.in_long_line else int(ends[0])
+    elif cursor.codec == "utf-8" and fresh.startswith(_HOLE):
+        start = len(fresh) - len(fresh.lstrip(b"\0"))
+    if len(ends) > most_lines:
+        return start, int(ends[most_lines - 1]), True
+    return start, len(fresh) if to_end and not cursor.in_long_line else int(ends[-1]) if len(ends) else start, False
 
 
-def _line_end(cursor: Cursor, data: bytes, first: bool = False) -> int:
-    """The offset just past the last line end, or the first; 0 if there is none."""
-    ends = "\r\n" if cursor.returns_end_lines else "\n"
-    if cursor.codec == "utf-8":
-        found = [(data.find if first else data.rfind)(ord(end)) + 1 for end in ends]
-    else:
-        units = np.frombuffer(data, "<u2" if cursor.codec.endswith("le") else ">u2", len(data) // 2)
-        found = (2 * np.flatnonzero(np.isin(units, list(map(ord, ends)))) + 2).tolist()
-    return (min if first else max)(filter(None, found), default=0)
+def _line_ends(cursor: Cursor, data: bytes) -> np.ndarray:
+    """The offset just past each."""
+    unit = np.dtype(_UNITS[cursor.codec])
+    units = np.frombuffer(data, unit, len(data) // unit.itemsize)
+    ends = units == ord("\n")
+    if cursor.returns_end_lines:
+        ends |= units == ord("\r")
+    return (np.flatnonzero(ends) + 1) * unit.itemsize
 
 
 def _as_utf8(cursor: Cursor, data: bytes) -> bytes:
     if cursor.codec != "utf-8" or not data.isascii():
         # Files that were joined have a byte-order mark at each seam.
         data = data.decode(cursor.codec, "backslashreplace").replace("\ufeff", "").encode()
+    if b"\0" in data:
+        data = re.sub(_HOLE + b"+", b"", data)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")
         data = data.replace(b"\r", b"\n") if cursor.returns_end_lines else data

@@ -5,6 +5,7 @@ Only regular files are listed, and a link only if it stays inside the source. A 
 """
 
 import contextlib
+import functools
 import glob
 import os
 import re
@@ -51,6 +52,7 @@ def base_of(path: str) -> str:
     return _parts(path)["base"]
 
 
+@functools.lru_cache(MOST_FILES)
 def _parts(path: str) -> re.Match[str]:
     match = _ROTATED.fullmatch(path)
     assert match
@@ -65,6 +67,7 @@ class Listing:
         with contextlib.suppress(OSError):
             if os.lstat(given).st_uid in (0, os.geteuid()) and not _stays_in(os.path.dirname(self.path), self.path):
                 self.path = os.path.realpath(given)
+        self._by_inode: dict[str, dict[int, str]] = {}
 
     @property
     def is_glob(self) -> bool:
@@ -83,7 +86,7 @@ class Listing:
         return not beside or os.path.basename(path).startswith(os.path.basename(self.path)) or self.is_glob
 
     def files(self) -> list[Found]:
-        root = self.root
+        root, self._by_inode = self.root, {}
         if self.is_glob:
             named = set(filter(_is_data, glob.glob(self.path, recursive=True)))
             around = [path for folder in set(map(os.path.dirname, named)) for path in _entries(folder)]
@@ -105,9 +108,13 @@ class Listing:
 
     def renamed(self, path: str, inode: tuple[int, int]) -> Found | None:
         """The file that was at `path`, under any other name in that folder but an editor's backup."""
-        with contextlib.suppress(OSError), os.scandir(os.path.dirname(path)) as entries:
-            names = [entry.path for entry in entries if entry.inode() == inode[1] and not _BACKUP.fullmatch(entry.name)]
-            for file in _regular(names, self.root):
+        folder = os.path.dirname(path)
+        with contextlib.suppress(OSError):
+            if folder not in self._by_inode:
+                with os.scandir(folder) as entries:
+                    self._by_inode[folder] = {entry.inode(): entry.path for entry in entries}
+            name = self._by_inode[folder].get(inode[1])
+            for file in _regular([name] if name and not _BACKUP.fullmatch(name) else [], self.root):
                 return Found(file.path, file.stamp, rotated=True, superseded=True)
         return None
 

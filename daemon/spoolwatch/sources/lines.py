@@ -14,7 +14,7 @@ from msgspec import Struct
 from spoolwatch.events import Lines, Reading, Rejection, Shelf
 from spoolwatch.packing import pack, unpack
 from spoolwatch.sources.line_cursors import Cursors
-from spoolwatch.sources.line_file import Cursor, LineFile, Stamp
+from spoolwatch.sources.line_file import LONGEST_LINE, Cursor, LineFile, Stamp
 from spoolwatch.sources.line_paths import Listing, age_order, natural_order
 
 ABSENT_SECONDS = 10.0
@@ -44,6 +44,9 @@ class LineSource:
         self._open: dict[str, LineFile] = {}
         self._queue: deque[tuple[str, bool]] = deque()
         """The ids of the files to read, and whether for their history only."""
+        self._most_lines = LONGEST_LINE
+        self._by_path: dict[str, str] = {}
+        self._hinted: set[str] = set()
         self._expired: set[str] = set()
         self._set_aside: dict[str, _SetAside] = {}
         self._problem = self._note = ""
@@ -55,7 +58,9 @@ class LineSource:
         return [Path(self._listing.root)]
 
     def notice(self, path: str | None) -> None:
-        if not self._finished and (path is None or self._listing.concerns(path)):
+        if path in self._by_path:
+            self._hinted.add(path)
+        elif not self._finished and (path is None or self._listing.concerns(path)):
             self._looked_at = None
 
     def read(self, now: float) -> Reading:
@@ -70,7 +75,7 @@ class LineSource:
             items = self._turn(cursor, now)
             self._drop_done()
         # Only a fresh look can say that nothing else has changed.
-        more = bool(self._queue) or self._looked_at is None or (continuing and not self._finished)
+        more = bool(self._queue or self._hinted) or self._looked_at is None or (continuing and not self._finished)
         return Reading(items, history, more, self._problems(), self._note)
 
     def put_back(self, reason: str) -> None:
@@ -84,6 +89,14 @@ class LineSource:
         before.waiting = True
         self._cursors.put(before)
         self._put_aside(before, _SetAside(reason, before.stamp, now + pause))
+
+    def shorten(self, most_lines: int) -> None:
+        """Rewinds the last reading, and keeps later ones to this many lines."""
+        assert self._undo
+        before, _ = self._undo
+        self._most_lines = most_lines
+        self._cursors.put(before)
+        self._queue.appendleft((before.file_id, before.in_history))
 
     def save(self) -> None:
         if self._finished:
@@ -102,8 +115,10 @@ class LineSource:
         if self._looked_at is not None:
             files = len(self._cursors.by_id)
             resting = files > _FEW_FILES and 0 <= now - self._looked_at < files / _FILES_LOOKED_AT_PER_SECOND
-            if resting or self._finished:
+            if self._finished or (resting and self._follow_hints()):
                 return
+        self._hinted.clear()
+        self._by_path = {}
         self._looked_at, self._problem, self._note = now, "", ""
         try:
             if self._finished:
@@ -112,6 +127,24 @@ class LineSource:
                 self._list_live(now)
         except OSError as error:
             self._problem = _cannot_read(self._given, error)
+
+    def _follow_hints(self) -> bool:
+        """Queues the files that have only grown, which spares a look at all. False if anything else happened."""
+        grown = []
+        for path in self._hinted:
+            cursor = self._cursors.by_id[self._by_path[path]]
+            try:
+                stamp = Stamp.of(os.lstat(path))
+            except OSError:
+                return False
+            if stamp.inode != cursor.stamp.inode or stamp.size < cursor.stamp.size or cursor.file_id in self._set_aside:
+                return False
+            grown.append((cursor, stamp))
+        for cursor, stamp in grown:
+            cursor.stamp, cursor.waiting = stamp, True
+            self._queue.append((cursor.file_id, False))
+        self._hinted.clear()
+        return True
 
     def _list_finished(self) -> None:
         paths = [self._given]
@@ -137,6 +170,8 @@ class LineSource:
         for cursor in due + expired:
             cursor.waiting = True
             self._queue.append((cursor.file_id, False))
+        current = (cursor for cursor in known.values() if cursor.lost_at is None and cursor.head and not cursor.rotated)
+        self._by_path = {cursor.path: cursor.file_id for cursor in current}
         self._expired = {cursor.file_id for cursor in expired}
 
     def _weigh_absence(self, now: float, why: str) -> None:
@@ -185,7 +220,7 @@ class LineSource:
         abandoned = cursor.abandoned or cursor.lost_at is not None
         ended = self._finished or file.compressed or (abandoned and _is_quiet(file.stamp(), now))
         before = copy(cursor)
-        items = file.take(cursor, ended)
+        items = file.take(cursor, ended, self._most_lines)
         cursor.ended = ended and not cursor.waiting
         if cursor != before:
             self._cursors.put(cursor)
