@@ -26,6 +26,8 @@ _MOST_REVIEWS = 3
 _REVIEW_MARGIN = 0.75
 # Reviews cannot make a wrong label weigh more than this.
 _MOST_PER_MESSAGE = 2 * WHOLE
+# Flags about 0.3% of ham on public corpora. The more that spam outnumbers ham, the higher a strange ham scores.
+_THRESHOLD, _THRESHOLD_SLOPE = 0.8, 0.3
 
 
 class _Progress(Struct):
@@ -71,7 +73,9 @@ class Classifier:
             return math.inf
         if self._settings.threshold is not None:
             return self._settings.threshold
-        return 0.6 if self._weighted else 0.0
+        if not self._weighted:
+            return 0.0
+        return _THRESHOLD + _THRESHOLD_SLOPE * min(max(math.log(spam / ham), -1.0), 2.0)
 
     def warming(self) -> list[str]:
         if not (missing := [label for label, count in self.labels.items() if not count]):

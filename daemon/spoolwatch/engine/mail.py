@@ -4,6 +4,7 @@ A message is scored before its own lesson is learned. One that is only a lesson 
 """
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,86 +12,102 @@ from spoolwatch.config.anomaly import AnomalySettings
 from spoolwatch.engine.classifier import Classifier, tokens_of
 from spoolwatch.engine.flow import Flow, FlowJudge
 from spoolwatch.engine.rows import RowJudge
-from spoolwatch.engine.spam_evidence import strongest_words
+from spoolwatch.engine.spam_evidence import example_of
 from spoolwatch.engine.spam_incidents import SpamIncidents
-from spoolwatch.events import Finding, Kind, Message, Messages, Outlook, Records, Shelf, Verdicts
+from spoolwatch.engine.spool_traffic import SpoolTrafficJudge
+from spoolwatch.events import Finding, Flags, Floats, Kind, Message, Messages, Outlook, Records, Shelf, Verdicts
 
 SHAPE = ("size", "recipients", "links", "attachments", "hops", "hour", "unseen words %")
-_WORDS_SHOWN = 5
+# The years 1970 to 9000: a file's time can be anything.
+_LATEST = 2.2e11
+
+_Placed = tuple[int, Finding]
+"""A finding, and the item after which it holds."""
 
 
 class MailJudge:
     def __init__(self, classifier: Classifier, settings: AnomalySettings, shelf: Shelf) -> None:
         self._classifier = classifier
-        self._spam = SpamIncidents(shelf.within("spam"))
+        self._spam = SpamIncidents(classifier, shelf.within("spam"))
         self._shapes = RowJudge(settings, shelf.within("shapes"), "message")
         self._flow = FlowJudge(shelf.within("flow"))
+        self._traffic = SpoolTrafficJudge(shelf.within("traffic"))
+        self._judges = self._shapes, self._flow, self._traffic
 
     def judge(self, batch: Messages) -> Verdicts:
         messages, count = batch.messages, len(batch.messages)
-        verdicts = Verdicts([], np.zeros(count), np.zeros(count, bool), np.zeros(count, np.int32))
-        verdicts.spam_score, verdicts.spam = np.zeros(count), np.zeros(count, bool)
-        times = np.array([message.time for message in messages], float)
-        self._judge_shapes(messages, self._classify(messages, verdicts), verdicts)
-        if len(delivered := np.flatnonzero([message.delivery for message in messages])):
-            flow = self._flow.judge(Flow(times[delivered], verdicts.spam[delivered], verdicts.anomaly_score[delivered]))
-            verdicts.regime[delivered] = flow.regime
-            verdicts.findings += _placed(flow.findings, delivered.tolist())
-        verdicts.flagged |= verdicts.spam
-        verdicts.findings.sort(key=lambda finding: finding.item)
-        return verdicts
+        times = np.array([message.time for message in messages], float).clip(0, _LATEST)
+        score, spam, shapes, found = self._classify(messages, times.tolist())
+        anomaly, flagged, regime = np.zeros(count), np.zeros(count, bool), np.zeros(count, np.int32)
+        if read := list(shapes):
+            shaped = self._shapes.judge(Records(SHAPE, np.array(list(shapes.values()), float), times[read], False))
+            anomaly[read], flagged[read] = shaped.anomaly_score, shaped.flagged
+            found += [_with_message(each, messages, score) for each in _place(shaped.findings, read, times)]
+        if delivered := [item for item, message in enumerate(messages) if message.delivery]:
+            flow = self._flow.judge(Flow(times[delivered], spam[delivered], anomaly[delivered]))
+            regime[delivered] = flow.regime
+            found += _place(flow.findings, delivered, times)
+            arrivals = Messages([messages[item] for item in delivered])
+            found += _place(self._traffic.judge(arrivals).findings, delivered, times)
+        findings = [finding for _, finding in sorted(found, key=lambda placed: placed[0])]
+        return Verdicts(findings, anomaly, flagged | spam, regime, score, spam)
 
     def tick(self, now: float) -> list[Finding]:
         self._classifier.age(now)
         self._spam.tick(now)
-        return self._flow.tick(now)
+        return [finding for judge in self._judges for finding in judge.tick(now)]
 
     def accept(self, kind: Kind, key: str | None) -> None:
         if kind == "spam":
             self._spam.accept()
-        self._shapes.accept(kind, key)
-        self._flow.accept(kind, key)
+        for judge in self._judges:
+            judge.accept(kind, key)
 
     def outlook(self) -> Outlook:
-        flow = self._flow.outlook()
-        return Outlook([*self._classifier.warming(), *self._shapes.outlook().warming, *flow.warming], flow.regimes)
+        outlooks = [judge.outlook() for judge in self._judges]
+        warming = [line for outlook in outlooks for line in outlook.warming]
+        return Outlook(self._classifier.warming() + warming, [view for each in outlooks for view in each.regimes])
 
     def save(self) -> None:
         self._spam.save()
-        self._shapes.save()
-        self._flow.save()
+        for judge in self._judges:
+            judge.save()
 
-    def _classify(self, messages: list[Message], verdicts: Verdicts) -> dict[int, tuple[float, ...]]:
-        """Returns the shape of each delivery that could be read, by item."""
-        classifier, shapes = self._classifier, {}
+    def _classify(
+        self, messages: list[Message], times: list[float]
+    ) -> tuple[Floats, Flags, dict[int, tuple[float, ...]], list[_Placed]]:
+        """Scores, verdicts, the shape of each delivery that could be read, and findings."""
+        classifier, threshold = self._classifier, self._classifier.threshold
+        scores, spam, shapes, found = np.zeros(len(messages)), np.zeros(len(messages), bool), {}, []
         for item, message in enumerate(messages):
             if message.delivery:
-                self._spam.watch(message.time)
-            if message.content is None:
-                continue
-            if message.delivery:
+                self._spam.delivered(times[item])
+            if message.delivery and message.content is not None:
                 score, unseen = classifier.table.assess(tokens_of(message))
-                verdicts.spam_score[item] = score
-                if score > classifier.threshold:
-                    verdicts.spam[item] = True
-                    words = strongest_words(classifier.table, message, _WORDS_SHOWN)
-                    verdicts.findings.append(self._spam.spam(message, item, score, words))
-                shapes[item] = (*message.shape, time.localtime(message.time).tm_hour, 100 * unseen)
+                scores[item] = score
+                shapes[item] = (*message.shape, time.localtime(times[item]).tm_hour, 100 * unseen)
+                if score > threshold:
+                    spam[item] = True
+                    found.append((item, self._spam.spam(message, times[item], item, score)))
             if message.lesson:
                 classifier.teach(message, message.lesson)
-        return shapes
-
-    def _judge_shapes(self, messages: list[Message], shapes: dict[int, tuple[float, ...]], verdicts: Verdicts) -> None:
-        if not (items := list(shapes)):
-            return
-        times = np.array([messages[item].time for item in items], float)
-        judged = self._shapes.judge(Records(SHAPE, np.array(list(shapes.values()), float), times, timed=False))
-        verdicts.anomaly_score[items], verdicts.flagged[items] = judged.anomaly_score, judged.flagged
-        verdicts.findings += _placed(judged.findings, items)
+                threshold = classifier.threshold
+        return scores, spam, shapes, found
 
 
-def _placed(findings: list[Finding], items: list[int]) -> list[Finding]:
-    """Points findings about some of a batch's items at their places in the whole batch."""
+def _place(findings: list[Finding], items: list[int], times: Floats) -> Iterator[_Placed]:
+    """Finds the places in the whole batch of findings about some of its items. One with no item is placed by time."""
+    row = 0
     for finding in findings:
-        finding.item = items[finding.item] if finding.item >= 0 else -1
-    return findings
+        if finding.item >= 0:
+            row, finding.item = finding.item, items[finding.item]
+        else:
+            row = next((later for later in range(row, len(items)) if times[items[later]] >= finding.time), row)
+        yield items[row], finding
+
+
+def _with_message(placed: _Placed, messages: list[Message], scores: Floats) -> _Placed:
+    item, finding = placed
+    if finding.summary:
+        finding.evidence["messages"] = [example_of(messages[item], float(scores[item]), [])]
+    return placed

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import leaf
 
 # Fields past this are hashed into the message's identity, and not read.
 LONGEST_HEADER = 1 << 20
@@ -28,13 +28,28 @@ _ROLES = {
     "x-evolution x-gmail-labels: x-gm-thrid: x-offlineimap x-bogosity: x-crm114 x-amavis x-barracuda x-junk x-pyzor "
     "x-razor x-proofpoint x-sieve x-ms-exchange-organization- x-rspamd",
 }
-_NAMES = [(name.encode(), role) for role, names in _ROLES.items() for name in names.split()]
-_PREFIXES = np.array([list(name.ljust(32, b"\0")) for name, _ in _NAMES], np.uint8)
-_PREFIX_ROLES = np.array([role for _, role in _NAMES])
 # Filters are too many to list, but nearly all name their fields with one of these.
 _SPAM, _SCAN, _VIRUS = (int.from_bytes(mark) for mark in (b"spam", b"scan", b"viru"))
 _FIELD = re.compile(rb"[!-9;-~]+[ \t]*:")
 _NEWLINE, _SPACE, _TAB, _COLON, _COMMA, _AT, _QUOTE = b'\n \t:,@"'
+
+
+def _name_tree() -> NDArray[np.uint16]:
+    """A row per node: its role, then the next node by letter. Node 1 is the root, and node 0 is any other name."""
+    rows = [[0] * 128, [0] * 128]
+    for role, names in _ROLES.items():
+        for name in names.encode().split():
+            node = 1
+            for letter in name:
+                if not rows[node][letter]:
+                    rows[node][letter] = len(rows)
+                    rows.append([0] * 128)
+                node = rows[node][letter]
+            rows[node][0] = role
+    return np.array(rows, np.uint16)
+
+
+_TREE = _name_tree()
 
 
 class Header(NamedTuple):
@@ -49,29 +64,31 @@ class Header(NamedTuple):
     body_start: int
 
 
-@kernel
-def _role(raw: bytes, start: int, stop: int, name: NDArray[np.uint8]) -> int:
-    length = window = 0
-    for index in range(start, min(stop, start + len(name) - 1)):
+@leaf
+def _role(raw: bytes, start: int, stop: int) -> int:
+    """Walks the name down the tree of known names."""
+    node, window = 1, 0
+    for index in range(start, stop):
         if raw[index] > _SPACE:
-            name[length] = raw[index] | 0x20
-            window = (window << 8 | name[length]) & 0xFFFFFFFF
-            length += 1
+            letter = raw[index] & 0x7F | 0x20
+            window = (window << 8 | letter) & 0xFFFFFFFF
+            node = _TREE[node, letter]
             if window in (_SPAM, _SCAN, _VIRUS):
                 return _ADDED
-            if raw[index] == _COLON:
+            if _TREE[node, 0] or letter == _COLON:
                 break
-    name[length] = 0
-    for row in range(len(_PREFIXES)):
-        column = 0
-        while _PREFIXES[row, column] and _PREFIXES[row, column] == name[column]:
-            column += 1
-        if not _PREFIXES[row, column]:
-            return int(_PREFIX_ROLES[row])
-    return _PLAIN
+    return int(_TREE[node, 0])
 
 
-@kernel
+@leaf
+def _field_end(raw: bytes, start: int, end: int) -> int:
+    for index in range(start, end):
+        if raw[np.uint64(index)] == _NEWLINE and (index + 1 == end or raw[index + 1] not in (_SPACE, _TAB)):
+            return index
+    return end
+
+
+@leaf
 def _addresses(raw: bytes, start: int, stop: int) -> int:
     count, quoted, counted = 0, False, False
     for index in range(start, stop):
@@ -83,7 +100,7 @@ def _addresses(raw: bytes, start: int, stop: int) -> int:
     return count
 
 
-@kernel
+@leaf
 def _append(raw: bytes, start: int, stop: int, out: NDArray[np.uint8], length: int) -> int:
     """Adds a line."""
     for offset in range(stop - start):
@@ -92,17 +109,14 @@ def _append(raw: bytes, start: int, stop: int, out: NDArray[np.uint8], length: i
     return length + stop - start + 1
 
 
-@kernel
+@leaf
 def _sort_fields(
     raw: bytes, end: int, kept: NDArray[np.uint8], abridged: NDArray[np.uint8], to_decode: NDArray[np.uint8]
 ) -> tuple[int, int, int, int, int, int, int]:
-    name = np.empty(64, np.uint8)
     kept_end = abridged_end = decode_end = id_start = id_stop = recipients = hops = start = 0
     while start < end:
-        stop = start
-        while stop < end and (raw[stop] != _NEWLINE or (stop + 1 < end and raw[stop + 1] in (_SPACE, _TAB))):
-            stop += 1
-        role = _role(raw, start, stop, name)
+        stop = _field_end(raw, start, end)
+        role = _role(raw, start, stop)
         if role != _ADDED:
             kept_end = _append(raw, start, stop, kept, kept_end)
             if abridged_end < _LONGEST_TOKEN_TEXT:

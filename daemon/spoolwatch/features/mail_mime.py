@@ -1,20 +1,18 @@
-"""What a reader would see of a message. The only module that knows the MIME and HTML parsers.
+"""What a reader would see of a message. The only module that knows the MIME parser.
 
 Attachments are named and never decoded. Where the parser fails or finds no text, the body's raw bytes are the text.
 A message past a stated limit raises `RefusedError`.
 """
 
-from collections.abc import Iterator
-
 from fast_mail_parser import MimeStructureError, ParseError, PyLazyMail, parse_email
 from msgspec import Struct
-from selectolax.lexbor import LexborHTMLParser
+
+from spoolwatch.features.mail_html import visible_text
 
 MOST_PARTS, DEEPEST = 1000, 256
 LONGEST_TEXT = 1 << 18
-_LONGEST_HTML = 1 << 20
-# HTML is parsed in pieces of about this size, since its cost is quadratic in the depth of nesting.
-_HTML_PIECE = 1 << 14
+_LONGEST_HTML = 1 << 22
+_REPLACEMENT = "\ufffd".encode()
 # Beside attachments, raw bytes are mostly base64, of which a little says as much as all.
 _RAW_BESIDE_ATTACHMENTS = 2048
 _MOST_DASHED_LINES = 20_000
@@ -47,14 +45,12 @@ def read(fields: bytes, body: bytes) -> Reading:
     attachments = mail.attachments if sound else []
     text, links = _text(mail)
     # A wrong or unknown charset turns all text into one replacement character.
-    if not text or text.isspace() or 10 * text.count("\ufffd") > len(text):
-        words, links = body[:_RAW_BESIDE_ATTACHMENTS] if attachments else body, body.count(b"://")
-    else:
-        words = text.encode()
+    if not text or text.isspace() or (not text.isascii() and 10 * text.count(_REPLACEMENT) > len(text)):
+        text, links = body[:_RAW_BESIDE_ATTACHMENTS] if attachments else body, body.count(b"://")
     if attachments:
-        words = "".join(f"{each.mimetype} {each.filename[:100]}\n" for each in attachments[:20]).encode() + words
+        text = "".join(f"{each.mimetype} {each.filename[:100]}\n" for each in attachments[:20]).encode() + text
     address, name = (sender.address, sender.display_name or "") if (sender := mail.from_) else (_raw_sender(mail), "")
-    return Reading(_abridged(words), links, len(attachments), address, name, mail.subject)
+    return Reading(_abridged(text), links, len(attachments), address, name, mail.subject)
 
 
 def _header_only(fields: bytes) -> PyLazyMail | None:
@@ -82,13 +78,13 @@ def _parse(payload: bytes) -> PyLazyMail:
         raise RefusedError(f"its MIME parts nest over {DEEPEST} deep, or it is over 100 MiB") from error
 
 
-def _text(mail: PyLazyMail, forwarded: bool = False) -> tuple[str, int]:
+def _text(mail: PyLazyMail, forwarded: bool = False) -> tuple[bytes, int]:
     """The text of the message and of the first that it encloses, and the number of links in them."""
-    texts = mail.text_plain
-    links = sum(text.count("://") for text in texts)
+    texts = [text.encode() for text in mail.text_plain]
+    links = sum(text.count(b"://") for text in texts)
     if pages := mail.text_html:
-        html = "\n".join(pages)[:_LONGEST_HTML]
-        texts, links = [*texts, *_visible(html)], max(links, html.count("://"))
+        html = "\n".join(pages)[:_LONGEST_HTML].encode()
+        texts, links = [*texts, visible_text(html)], max(links, html.count(b"://"))
     enclosed = next((each for each in mail.attachments if each.mimetype == "message/rfc822"), None)
     if enclosed and not forwarded:
         try:
@@ -96,17 +92,7 @@ def _text(mail: PyLazyMail, forwarded: bool = False) -> tuple[str, int]:
             texts, links = [*texts, text], links + more
         except ParseError:
             pass  # its name still counts
-    return "\n".join(texts), links
-
-
-def _visible(html: str) -> Iterator[str]:
-    start = 0
-    while start < len(html):
-        stop = cut if (cut := html.find("<", start + _HTML_PIECE)) >= 0 else len(html)
-        page = LexborHTMLParser(html[start:stop])
-        page.strip_tags(["style", "script"])
-        yield page.text(separator=" ")
-        start = stop
+    return b"\n".join(texts), links
 
 
 def _abridged(text: bytes) -> bytes:

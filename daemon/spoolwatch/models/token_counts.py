@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from spoolwatch.events import Floats, Hashes
 from spoolwatch.models.bayes_estimators import log_probability, pseudo_count
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import kernel, leaf
 from spoolwatch.models.tokens import GRAM, KIND, SLOTS, WORD
 
 # A message that the model got wholly wrong adds this much to each of its tokens.
@@ -92,7 +92,7 @@ def _weight(ham: int, spam: int) -> int:
     return round(_WEIGHT_UNIT * math.log((spam + _PSEUDO_COUNT) / (ham + _PSEUDO_COUNT)))
 
 
-@kernel
+@leaf
 def _add_weighted(counts: Hashes, weights: NDArray[np.int16], tokens: Hashes, side: int, amount: int) -> None:
     # Two passes, so that the first one's cache misses overlap.
     for token in tokens:
@@ -101,12 +101,12 @@ def _add_weighted(counts: Hashes, weights: NDArray[np.int16], tokens: Hashes, si
         weights[token] = _weight(counts[token, 0], counts[token, 1])
 
 
-@kernel
+@leaf
 def _assess_weighted(weights: NDArray[np.int16], tokens: Hashes) -> tuple[float, float]:
     """Sums whole numbers, so the order of the tokens cannot matter."""
     total = size = words = unseen = 0
     for token in tokens:
-        weight, say, word = weights[token], 2 - (token & GRAM) // GRAM, token & KIND == WORD
+        weight, say, word = weights[token], 1 if token & GRAM else 2, token & KIND == WORD
         total += say * weight
         size += say
         words += word

@@ -1,103 +1,114 @@
 """Text to tokens: the distinct slots of the count table that its words, word pairs and byte grams hash to.
 
 Any bytes are accepted. Stored counts depend on every constant here, so a change to one is a change of state format.
+Indices in the kernels are unsigned, which spares numba's test for a negative one on every byte.
 """
+
+import hashlib
 
 import numpy as np
 from msgspec import Struct
+from numpy import uint64
 from numpy.typing import NDArray
 
 from spoolwatch.events import Hashes
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import kernel, leaf
 
-SLOT_BITS = 22
+SLOT_BITS = 21
 SLOTS = 1 << SLOT_BITS
 # The two lowest bits of a token tell its kind; grams have the upper of them set.
 WORD, PAIR, GRAM, KIND = 0, 1, 2, 3
-# Grams catch spelling tricks and unknown scripts. More of them cost time and gained no accuracy.
-HEADER_GRAMS, BODY_GRAMS = 1000, 800
+# Grams of five bytes catch spelling tricks and unknown scripts. More of them cost time and gained no accuracy.
+HEADER_GRAMS, BODY_GRAMS = 500, 600
 
-_GRAM_MASK = np.uint64((1 << 40) - 1)
-_MIX, _STEP = np.uint64(0x9E3779B97F4A7C15), np.uint64(0x100000001B3F1)
-_HEADER_SALT, _BODY_SALT = np.uint64(0xD6E8FEB86659FD93), np.uint64(0x2545F4914F6CDD1D)
-_FOLDED = np.frombuffer(bytes(range(256)).lower().replace(bytes(range(33)), b" " * 33), np.uint8).astype(np.uint64)
+_Wide = NDArray[np.uint64]
+_ONE, _MIX = uint64(1), uint64(0x9E3779B97F4A7C15)
+_HEADER_SALT, _BODY_SALT = uint64(0xD6E8FEB86659FD93), uint64(0x2545F4914F6CDD1D)
+# A random number for each byte: the same for both cases of a letter, and 0 for white space.
+_CODES = np.frombuffer(hashlib.shake_128(b"tokens").digest(8 * 256), "<u8")[list(bytes(range(256)).lower())]
+_CODES[: ord(" ") + 1] = 0
+# Chinese and Japanese have no spaces, so each of their characters, which open with these bytes, begins a word.
+_BEGINS_WORD = np.array([byte <= ord(" ") or 0xE3 <= byte <= 0xEF for byte in range(256)], np.uint8)
+# A byte's code is shifted out of the window after five steps.
+_GRAM_STEP = uint64(13)
 
 
 class Content(Struct, gc=False):
     """What the classifier reads of a message. All but `tokens` serves only to give readable evidence."""
 
     tokens: Hashes
-    ends: Hashes | None = None
-    """Where in `text` each token first ends."""
-    text: bytes = b""
-    body_start: int = 0
+    text: bytes
+    body_start: int
     withheld: str | None = None
     """A subject whose words must not be shown."""
 
 
-@kernel
-def word_end(text: bytes, start: int, stop: int) -> int:
-    """Words are split at white space. In scripts that have none, such as Chinese and Thai, each character is one."""
-    end = start
-    while end < stop and text[end] > 32:
-        if text[end] >= 0xE0 and end + 2 < stop:
-            lead = text[end]
-            if 0xE3 <= lead <= 0xEF or (lead == 0xE0 and text[end + 1] >= 0xB8):
-                return end if end > start else end + 3
-        end += 1
-    return end
-
-
-@kernel
-def _slot(value: np.uint64) -> int:
-    return np.int64(((value ^ (value >> np.uint64(29))) * _MIX) >> np.uint64(64 - SLOT_BITS))  # type: ignore[return-value]
-
-
 @kernel(inline="always")
-def _keep(token: int, end: int, seen: NDArray[np.uint8], found: Hashes, count: int) -> int:
+def _keep(value: uint64, kind: int, end: int, seen: NDArray[np.uint8], found: Hashes, count: uint64) -> uint64:
     """Has no branch, since whether a token is new cannot be predicted."""
-    held = seen[token >> 3]
-    seen[token >> 3] = held | (1 << (token & 7))
+    free = uint64(SLOTS - 2 if kind == GRAM else SLOTS - 4)
+    token = (value * _MIX) >> uint64(64 - SLOT_BITS) & free | uint64(kind)
+    byte, bit = token >> uint64(3), token & uint64(7)
+    held = uint64(seen[byte])
+    seen[byte] = held | _ONE << bit
     found[0, count], found[1, count] = token, end
-    return count + 1 - ((held >> (token & 7)) & 1)  # type: ignore[no-any-return]
+    return count + (~held >> bit & _ONE)
 
 
-@kernel
-def _hash_part(
-    text: bytes, start: int, stop: int, salt: np.uint64, grams: int, seen: NDArray[np.uint8], found: Hashes, count: int
-) -> int:
-    before, position = salt, start
-    while position < stop:
-        end = word_end(text, position, stop)
-        if end == position:
-            position += 1
-            continue
-        word = salt
-        for index in range(position, end):
-            word = (word + _FOLDED[text[index]]) * _STEP
-        count = _keep(_slot(word) & ~KIND, end, seen, found, count)
-        count = _keep(_slot(word + before * _MIX) & ~KIND | PAIR, end, seen, found, count)
-        before, position = word, end
-    # Only new grams use up the allowance, so repeated padding does not.
-    enough, window, blank = count + grams, np.uint64(0), True
+@leaf
+def _hash_words(
+    text: bytes,
+    start: int,
+    stop: int,
+    salt: uint64,
+    words: _Wide,
+    seen: NDArray[np.uint8],
+    found: Hashes,
+    count: uint64,
+) -> uint64:
+    """The text ends in white space."""
+    word = split = uint64(0)
     for index in range(start, stop):
-        byte = _FOLDED[text[index]]
-        if not (blank and byte == 32):
-            window = ((window << np.uint64(8)) | byte) & _GRAM_MASK
-            count = _keep(_slot((window + salt) * _STEP) | GRAM, index + 1, seen, found, count)
-            if count == enough:
-                break
-        blank = byte == 32
+        byte = text[uint64(index)]
+        begins = uint64(_BEGINS_WORD[byte])
+        words[split, 0], words[split, 1] = word, index
+        split += begins & uint64(word != 0)
+        word &= begins - _ONE
+        word = (word << uint64(7) | word >> uint64(57)) + _CODES[byte]
+    before = uint64(0)
+    for number in range(split):
+        word, end = words[number, 0] ^ salt, words[number, 1]
+        count = _keep(word, WORD, end, seen, found, count)
+        count = _keep(word + before, PAIR, end, seen, found, count)
+        before = word * _MIX
     return count
 
 
-@kernel
-def _hash_text(text: bytes, body_start: int, seen: NDArray[np.uint8], found: Hashes) -> int:
-    count = 0
+@leaf
+def _hash_grams(
+    text: bytes, start: int, stop: int, salt: uint64, most: int, seen: NDArray[np.uint8], found: Hashes, count: uint64
+) -> uint64:
+    """Only new grams use up the allowance, so repeated padding does not."""
+    enough, window, before = count + uint64(most), uint64(0), uint64(0)
+    for index in range(start, stop):
+        code = _CODES[text[uint64(index)]]
+        if code | before:
+            window = (window << _GRAM_STEP) + code
+            count = _keep(window ^ salt, GRAM, index + 1, seen, found, count)
+            if count == enough:
+                break
+        before = code
+    return count
+
+
+@leaf
+def _hash_text(text: bytes, body_start: int, words: _Wide, seen: NDArray[np.uint8], found: Hashes) -> uint64:
+    count = uint64(0)
     for part in range(2):
         start, stop = (0, body_start) if part == 0 else (body_start, len(text))
         salt, grams = (_HEADER_SALT, HEADER_GRAMS) if part == 0 else (_BODY_SALT, BODY_GRAMS)
-        count = _hash_part(text, start, stop, salt, grams, seen, found, count)
+        count = _hash_words(text, start, stop, salt, words, seen, found, count)
+        count = _hash_grams(text, start, stop, salt, grams, seen, found, count)
     for index in range(count):
         seen[found[0, index] >> 3] = 0
     return count
@@ -108,13 +119,31 @@ class Tokenizer:
 
     def __init__(self) -> None:
         self._seen = np.zeros(SLOTS // 8, np.uint8)
-        self._found = np.empty((2, 0), np.uint32)
+        self._make_room(0)
 
     def __call__(self, body: bytes, header: bytes = b"") -> Content:
         """The same word is a different token in the header and in the body."""
-        text, body_start = b"%b\n%b" % (header, body), len(header) + 1
-        # A word and its pair take at least two bytes of text between them.
-        if (room := len(text) + HEADER_GRAMS + BODY_GRAMS + 8) > self._found.shape[1]:
-            self._found = np.empty((2, 2 * room), np.uint32)
-        count = _hash_text(text, body_start, self._seen, self._found)
-        return Content(self._found[0, :count].copy(), self._found[1, :count].copy(), text, body_start)
+        text, body_start = b"%b\n%b\n" % (header, body), len(header) + 1
+        count = self._hash(text, body_start)
+        return Content(self._found[0, :count].copy(), text, body_start)
+
+    def ends(self, content: Content) -> Hashes:
+        """Where in the text each token first ends."""
+        count = self._hash(content.text, content.body_start)
+        return self._found[1, :count].copy()
+
+    def _hash(self, text: bytes, body_start: int) -> int:
+        if len(text) > len(self._words):
+            self._make_room(2 * len(text))
+        return int(_hash_text(text, body_start, self._words, self._seen, self._found))
+
+    def _make_room(self, length: int) -> None:
+        self._words = np.empty((length, 2), np.uint64)
+        self._found = np.empty((2, 2 * length + HEADER_GRAMS + BODY_GRAMS + 1), np.uint32)
+
+
+def word_starts(text: bytes) -> NDArray[np.intp]:
+    """Each word runs to the start of the next, less its white space."""
+    codes = np.frombuffer(b" " + text, np.uint8)
+    blank = codes <= ord(" ")
+    return np.flatnonzero(~blank[1:] & (blank[:-1] | _BEGINS_WORD.take(codes[1:]).view(bool)))
