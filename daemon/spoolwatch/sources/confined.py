@@ -35,6 +35,12 @@ def stamp(status: os.stat_result) -> int:
     return hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
+def written(status: os.stat_result) -> float:
+    """The file's own date, which anyone can set, but never later than its last change."""
+    moment = status.st_mtime
+    return moment if 0 <= moment <= status.st_ctime else max(0.0, min(moment, status.st_ctime))
+
+
 def settled(status: os.stat_result) -> bool:
     """Whether the file system's clock has moved on, so that the next change is sure to alter the stamp."""
     tick = 0.02 if status.st_ctime_ns % 1_000_000_000 else 2.0

@@ -52,6 +52,8 @@ class Folder(Struct, gc=False):
     """Tells the folder from others in the mailbox."""
     mailbox: str
     role: Role
+    place: str = ""
+    """Its path, as the operator is shown it."""
 
 
 def _decode_shift(shift: re.Match[str]) -> str:

@@ -16,6 +16,7 @@ from msgspec import Struct
 from spoolwatch.config.spools import SpoolSettings
 from spoolwatch.events import Lesson, Shelf
 from spoolwatch.sources.folders import Folder
+from spoolwatch.sources.table import Table
 
 REMEMBERED = 30 * 86400
 _PAGE = 500
@@ -82,30 +83,25 @@ class Ledger:
     def __init__(self, settings: SpoolSettings, shelf: Shelf, patience: float = 0.0) -> None:
         """Lessons fall due on multiples of `patience`, for a store that is cheaper to visit for many at once."""
         self._teaching, self._ham_after, self._patience = settings.learn_from_folders, settings.ham_after, patience
-        self._rows, self._alike, self._due = shelf.within("rows"), shelf.within("alike"), shelf.within("due")
-        self._new_rows: dict[bytes, Row | bytes] = {}
-        self._new_alike: dict[bytes, bytes] = {}
+        self._rows, self._alike = Table(shelf.within("rows")), Table(shelf.within("alike"))
+        self._due = shelf.within("due")
 
     def get(self, account: bytes, key: bytes) -> Row | None:
-        """A row to change only through this class."""
-        name = account + b"\0" + key
-        if (found := self._new_rows.get(name)) is None:
-            if (stored := self._rows.get(name)) is None:
-                return None
-            found = _decode(stored)
+        if (stored := self._rows.get(account + b"\0" + key)) is None:
+            return None
+        found = _decode(stored)
         return found if isinstance(found, Row) else self.get(account, found)
 
     def alike(self, account: bytes, likeness: bytes) -> Row | None:
         """The latest row with this likeness."""
-        name = account + b"\0" + likeness
-        key = self._new_alike.get(name) or self._alike.get(name)
+        key = self._alike.get(account + b"\0" + likeness)
         if not key or not (row := self.get(account, key)):
             return None
         row.key = row.key or key
         return row
 
     def has_alike(self, account: bytes, prefix: bytes) -> bool:
-        return next(self._alike.items(account + b"\0" + prefix), None) is not None
+        return next(self._alike.shelf.items(account + b"\0" + prefix), None) is not None
 
     def lesson(self, row: Row, folder: Folder, seen: Sighting, now: float) -> Lesson | None:
         """What the sighting would teach. Changes nothing."""
@@ -139,7 +135,7 @@ class Ledger:
     def enter(self, row: Row, folder: Folder, seen: Sighting, lesson: Lesson | None, now: float) -> None:
         name = folder.account + b"\0" + (row.key or seen.key)
         if row.key and row.key != seen.key:
-            self._new_rows[folder.account + b"\0" + seen.key] = row.key
+            self._rows.put(folder.account + b"\0" + seen.key, _encode(row.key))
         if lesson and lesson.teacher != "operator":
             row.teacher = lesson.teacher
             row.junked = time.time_ns() if lesson.teacher == "junk" else 0
@@ -149,20 +145,20 @@ class Ledger:
             self._due.put(_DUE.pack(visit) + name, b"")
         row.due = due
         if row.likeness and not (row.places or row.left):
-            self._new_alike[folder.account + b"\0" + row.likeness] = seen.key
+            self._alike.put(folder.account + b"\0" + row.likeness, seen.key)
         row.places[folder.name] = seen.detail
         if seen.deleted:
             row.left.setdefault(folder.name, time.time_ns())
         elif row.left:
             row.left.pop(folder.name, None)
-        self._new_rows[name] = row
+        self._rows.put(name, _encode(row))
 
     def leave(self, account: bytes, key: bytes, folder: bytes, detail: bytes) -> None:
         """That copy is gone."""
         if (row := self.get(account, key)) and row.places.get(folder) == detail:
             del row.places[folder]
             row.left[folder] = time.time_ns()
-            self._new_rows[account + b"\0" + (row.key or key)] = row
+            self._rows.put(account + b"\0" + (row.key or key), _encode(row))
 
     def ripe(self, now: float) -> Iterator[tuple[bytes, bytes, bytes]]:
         """The account, folder and detail of copies whose time has come. They are forgotten, so as to be seen again."""
@@ -184,7 +180,7 @@ class Ledger:
         start = b""
         while True:
             self.save()
-            page = list(islice(self._rows.items(prefix, start), _PAGE))
+            page = list(islice(self._rows.shelf.items(prefix, start), _PAGE))
             yield page
             if len(page) < _PAGE:
                 return
@@ -200,7 +196,7 @@ class Ledger:
     def accounts(self) -> Iterator[bytes]:
         self.save()
         start = b""
-        while first := next(self._rows.items(start=start), None):
+        while first := next(self._rows.shelf.items(start=start), None):
             account = first[0].partition(b"\0")[0]
             yield account
             start = account + b"\1"
@@ -215,18 +211,16 @@ class Ledger:
                 if not isinstance(row, Row):
                     first = self.get(account, row)
                     if not first or not any(key in detail for detail in first.places.values()):
-                        self._rows.delete(name)
+                        self._rows.shelf.delete(name)
                 elif not row.places and max(row.left.values()) < horizon:
-                    self._rows.delete(name)
+                    self._rows.shelf.delete(name)
                     if self._alike.get(account + b"\0" + row.likeness) == key:
-                        self._alike.delete(account + b"\0" + row.likeness)
+                        self._alike.shelf.delete(account + b"\0" + row.likeness)
             yield
 
     def save(self) -> None:
-        if self._new_rows:
-            self._rows.put_many(zip(self._new_rows, map(_encode, self._new_rows.values()), strict=True))
-            self._alike.put_many(self._new_alike.items())
-            self._new_rows, self._new_alike = {}, {}
+        self._rows.flush()
+        self._alike.flush()
 
 
 def _arrives(row: Row, folder: Folder, seen: Sighting) -> bool:

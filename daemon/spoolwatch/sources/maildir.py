@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from spoolwatch.config.spools import MaildirSettings
 from spoolwatch.events import Mail, Shelf
-from spoolwatch.sources.confined import ABSENT, Confined, join, text
+from spoolwatch.sources.confined import ABSENT, Confined, join, text, written
 from spoolwatch.sources.content import ENCODED, LARGEST_MESSAGE, fill
 from spoolwatch.sources.folders import STORE_NAMES, Folder, mailbox_name
 from spoolwatch.sources.ledger import Ledger, Row, Sighting
@@ -27,6 +27,7 @@ _PARTS = (b"new", b"cur")
 """In the order in which messages move, so that a listing misses none."""
 _STEM = struct.Struct(">QQ")
 _NAMED_BY_DOVECOT = re.compile(rb"(\d+)\.M\d+P\d+\.")
+_STATED_SIZE = re.compile(rb",S=(\d+)")
 _PAGE = 500
 # A file that is written in place, against the rules, is given this long to be finished.
 _UNFINISHED_SECONDS, _UNENDED_SECONDS = 60.0, 0.5
@@ -38,11 +39,6 @@ class _Directory(Struct, gc=False):
     children: tuple[bytes, ...] = ()
     stamp: int | None = None
     parts_stamp: int | None = None
-
-
-def _stated_size(key: bytes) -> int:
-    size = key.partition(b",S=")[2].partition(b",")[0]
-    return int(size) if size.isdigit() else 0
 
 
 def _is_backdated(seen: Sighting) -> bool:
@@ -173,7 +169,8 @@ class MaildirSource(Spool):
         account = path if directory.account is None else directory.account
         if path not in self._folders:
             name = path[len(account) :].lstrip(b"/")
-            self._folders[path] = Folder(account, name, mailbox_name(self._root.path, account), self._roles.of(name))
+            mailbox, place = mailbox_name(self._root.path, account), text(self._root.absolute(path)) + "/"
+            self._folders[path] = Folder(account, name, mailbox, self._roles.of(name), place)
             directory.parts_stamp = None
         stamp = self._root.stamp(join(path, b"new"), join(path, b"cur"))
         if stamp is None or stamp != directory.parts_stamp:
@@ -242,7 +239,7 @@ class MaildirSource(Spool):
                 yield len(page)
 
     def _sight(self, path: bytes, folder: Folder, part: bytes, names: list[bytes]) -> None:
-        prefix = part + b"/"
+        prefix, history_until = part + b"/", self._history_until()
         for name, status in zip(names, self._root.statuses(join(path, part), names), strict=True):
             key, _, info = name.partition(b":")
             if isinstance(status, OSError) and status.errno not in ABSENT:
@@ -250,11 +247,11 @@ class MaildirSource(Spool):
             elif isinstance(status, OSError) or not stat.S_ISREG(status.st_mode) or name.startswith(b"."):
                 self._ledger.leave(folder.account, key, folder.name, prefix + name)
             else:
-                moment = max(0.0, min(status.st_mtime, status.st_ctime))
+                moment = written(status)
                 copy = (status.st_ctime_ns, path, prefix + name, status.st_size)
                 seen = Sighting(moment, 0, key, *copy, b"S" in info, b"T" in info, status.st_ino)
-                imported = self._is_overdue(moment) and (part == b"cur" or _is_backdated(seen))
-                self._queue(folder, seen, imported or self._was_there(moment))
+                history = moment <= history_until and (part == b"cur" or self._was_there(moment) or _is_backdated(seen))
+                self._queue(folder, seen, history)
 
     def _refuse(self, path: bytes, detail: bytes, error: OSError) -> None:
         if path not in self._culprits:
@@ -292,7 +289,7 @@ class MaildirSource(Spool):
         else:
             return None
         # Where the bytes were not read, only a hard link can be recognised.
-        mark = zlib.crc32(mail.raw[-256:], zlib.crc32(mail.raw[:1024])) if mail.raw else seen.inode
+        mark = zlib.crc32(mail.raw[:768] + mail.raw[-256:]) if mail.raw else seen.inode
         row = self._original(folder, seen, likeness := stem + mark.to_bytes(8))
         if not row and mail.raw and seen.time <= self._progress.checked:
             row = self._original(folder, seen, stem + seen.inode.to_bytes(8))
@@ -313,7 +310,7 @@ class MaildirSource(Spool):
         return row if linked or (row.places.keys() | row.left.keys()) - {folder.name} else None
 
     def _mail(self, folder: Folder, seen: Sighting) -> Mail:
-        return Mail(b"", seen.time, text(self._root.absolute(join(seen.folder, seen.detail))), folder.mailbox)
+        return Mail(b"", seen.time, folder.place + text(seen.detail), folder.mailbox)
 
     def _load(self, folder: Folder, seen: Sighting) -> Mail | None:
         if seen.size > LARGEST_MESSAGE:
@@ -331,11 +328,12 @@ class MaildirSource(Spool):
         return mail
 
     def _is_unfinished(self, seen: Sighting, stored: bytes) -> bool:
-        age = abs(time.time() - seen.time)
-        if age > _UNFINISHED_SECONDS or stored.startswith(ENCODED):
-            return False
-        if not stored or seen.size < _stated_size(seen.key):
-            return True
+        stated = _STATED_SIZE.search(seen.key)
+        if not stored or (stated and seen.size < int(stated[1])):
+            patience = _UNFINISHED_SECONDS
         # A file that was renamed or linked into place has changed since it was written.
-        in_place = self._watched and abs(seen.changed / 1e9 - seen.time) < 1e-6
-        return in_place and age < _UNENDED_SECONDS and not stored.endswith(b"\n")
+        elif self._watched and stored[-1:] != b"\n" and abs(seen.changed / 1e9 - seen.time) < 1e-6:
+            patience = _UNENDED_SECONDS
+        else:
+            return False
+        return abs(time.time() - seen.time) < patience and not stored.startswith(ENCODED)

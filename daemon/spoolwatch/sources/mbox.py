@@ -20,7 +20,7 @@ from msgspec import Struct
 from spoolwatch.config.spools import MboxSettings
 from spoolwatch.events import Mail, Shelf
 from spoolwatch.sources import framing
-from spoolwatch.sources.confined import ABSENT, Confined, join, settled, stamp, text
+from spoolwatch.sources.confined import ABSENT, Confined, join, settled, stamp, text, written
 from spoolwatch.sources.content import fill
 from spoolwatch.sources.folders import Folder
 from spoolwatch.sources.framing import Frame
@@ -352,11 +352,11 @@ class MboxSource(Spool):
             key, detail = frame.identity, _detail(frame)
             if frame.internal or (file.passing and not (key := self._compare(file.passing, key, detail))):
                 continue
-            moment = frame.time(max(0.0, min(status.st_mtime, status.st_ctime)))
+            moment = frame.time(written(status))
             # Only a store or a client writes these; Postfix drops a sender's Content-Length.
             stored = b"x-uid" in frame.marks or b"content-length" in frame.marks
             history = self._was_there(moment) and frame.offset < first_size
-            history |= b"x-uid" in frame.marks and self._is_overdue(moment + 1)
+            history |= b"x-uid" in frame.marks and moment + 1 <= self._history_until()
             size, flags = frame.end - frame.offset, (detail == _READ, detail == _DELETED and stored)
             seen = Sighting(moment, frame.offset, key, status.st_ctime_ns, path, detail, size, *flags)
             seen.doubted = seen.read and not (history and stored)

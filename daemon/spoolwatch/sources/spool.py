@@ -220,9 +220,9 @@ class Spool(ABC):
         """Whether mail stored at that moment is what the first start is still to read."""
         return self._progress.first_start and moment <= self._progress.started
 
-    def _is_overdue(self, moment: float) -> bool:
-        """Whether mail delivered at that moment would have been seen by now."""
-        return moment <= self._progress.started or moment < self._progress.checked - _IMPORT_AGE
+    def _history_until(self) -> float:
+        """Mail that was delivered before this moment has been seen, so any that turns up was imported."""
+        return max(self._progress.started, self._progress.checked - _IMPORT_AGE)
 
     def _queue(self, folder: Folder, seen: Sighting, history: bool) -> None:
         if history and not self._finished:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from spoolwatch.events import Mail, UnreadableError
 from spoolwatch.sources import framing
-from spoolwatch.sources.confined import ABSENT, Confined, explain, join, open_quietly, text
+from spoolwatch.sources.confined import ABSENT, Confined, explain, join, open_quietly, text, written
 from spoolwatch.sources.content import ENCODED, LARGEST_MESSAGE, fill
 
 _OPENING = 1 << 14
@@ -40,7 +40,7 @@ def _whole(descriptor: int, status: os.stat_result, place: str) -> Mail:
     if status.st_size <= LARGEST_MESSAGE:
         with open(descriptor, "rb", buffering=0, closefd=False) as file:
             stored = file.read()
-    return fill(Mail(b"", status.st_mtime, place), stored)
+    return fill(Mail(b"", written(status), place), stored)
 
 
 def _in_file(descriptor: int, status: os.stat_result, path: bytes) -> Iterator[Mail]:
@@ -52,7 +52,7 @@ def _in_file(descriptor: int, status: os.stat_result, path: bytes) -> Iterator[M
     for number, frame in enumerate(framing.frames(descriptor, start or 0, status.st_size), 1):
         if not frame.internal:
             alone = number == 1 and frame.end == status.st_size
-            mail = Mail(b"", frame.time(status.st_mtime), place if alone else f"{place} at byte {frame.offset}")
+            mail = Mail(b"", frame.time(written(status)), place if alone else f"{place} at byte {frame.offset}")
             yield fill(mail, framing.message(descriptor, frame))
 
 

@@ -1,0 +1,116 @@
+"""What the Maildir and mbox sources cost by themselves, beside only reading the same bytes.
+
+python -m benchmarks.spools DATA [--messages 60000] [--mbox-megabytes 2000]
+"""
+
+import argparse
+import itertools
+import os
+import resource
+import sqlite3
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from spoolwatch.config.spools import MaildirSettings, MboxSettings
+from spoolwatch.events import Source
+from spoolwatch.sources.maildir import MaildirSource
+from spoolwatch.sources.mbox import MboxSource
+from spoolwatch.store.shelf import SCHEMA, SqliteShelf
+
+
+def distinct_mail(data: Path) -> Iterator[bytes]:
+    """The SpamAssassin corpus, round and round, each message made unlike all others."""
+    with tarfile.open(data / "mail" / "spamassassin.tar.xz") as archive:
+        corpus = [archive.extractfile(member).read() for member in archive if member.name.endswith(".eml")]
+    corpus = [raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw for raw in corpus]
+    return (b"Received: by mx id %d\n%s\n" % pair for pair in enumerate(itertools.cycle(corpus)))
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+class Driver:
+    def __init__(self, folder: Path, open_source: Callable[[SqliteShelf], Source]) -> None:
+        self._database = sqlite3.connect(folder / "state.db")
+        self._database.executescript("PRAGMA journal_mode = WAL;" + SCHEMA)
+        self._open = lambda: open_source(SqliteShelf(self._database, "source"))
+
+    def restart_and_read(self, expected: int) -> float:
+        def read() -> None:
+            source, deliveries, more = self._open(), 0, True
+            while more:
+                reading = source.read(time.time())
+                deliveries, more = deliveries + sum(mail.delivery for mail in reading.items), reading.more
+            source.save()
+            self._database.commit()
+            assert deliveries == expected, (deliveries, expected)
+
+        return cpu_seconds(read)
+
+
+def maildir(folder: Path, mail: Iterator[bytes], count: int) -> None:
+    (new := folder / "Maildir" / "new").mkdir(parents=True)
+    driver = Driver(folder, lambda shelf: MaildirSource(MaildirSettings(name="mail", path=new.parent), shelf))
+    driver.restart_and_read(0)
+    for number in range(count):
+        (new / f"{1767225600 + number}.M{number}.mx").write_bytes(next(mail))
+
+    def only_read() -> None:
+        for entry in os.scandir(new):
+            descriptor = os.open(entry.path, os.O_RDONLY | os.O_NOATIME)
+            os.read(descriptor, os.fstat(descriptor).st_size)
+            os.close(descriptor)
+
+    spent, floor, again = driver.restart_and_read(count), cpu_seconds(only_read), driver.restart_and_read(0)
+    print(f"Maildir backlog: {spent / count * 1e6:.1f} µs a message; only reading {floor / count * 1e6:.1f}")
+    print(f"Maildir restart: {again / count * 1e6:.1f} µs a stored message")
+
+
+def mbox(folder: Path, mail: Callable[[], Iterator[bytes]], size: int) -> None:
+    path = folder / "mbox"
+    separator = b"From friend@example.test  %s\n" % time.ctime().encode()
+
+    def write(mode: str, messages: Iterator[bytes], marks: bytes = b"") -> int:
+        with path.open(mode) as file:
+            return sum(
+                bool(file.write(separator + marks + raw.replace(b"\nFrom ", b"\n>From ") + b"\n")) for raw in messages
+            )
+
+    def only_read() -> None:
+        with path.open("rb", buffering=0) as file:
+            while file.read(1 << 18):
+                pass
+
+    count = sum(1 for _ in itertools.takewhile(lambda total: total < size, itertools.accumulate(map(len, mail()))))
+    write("wb", itertools.islice(mail(), count))
+    driver = Driver(folder, lambda shelf: MboxSource(MboxSettings(name="spool", path=path), shelf))
+    print(f"mbox of {count:,} messages, {size / 1e6:,.0f} MB: first start {driver.restart_and_read(count):.1f} s")
+    write("r+b", itertools.islice(mail(), count), b"X-UID: 1\nStatus: O\n")
+    print(f"mbox rewritten: {driver.restart_and_read(0):.1f} s; only reading {cpu_seconds(only_read):.1f} s")
+    write("ab", itertools.islice(mail(), count, count + 1))
+    print(f"mbox append: {driver.restart_and_read(1) * 1e3:.1f} ms")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--messages", type=int, default=60_000)
+    parser.add_argument("--mbox-megabytes", type=int, default=2000)
+    options = parser.parse_args()
+    if options.messages:
+        with tempfile.TemporaryDirectory() as folder:
+            maildir(Path(folder), distinct_mail(options.data), options.messages)
+    if options.mbox_megabytes:
+        with tempfile.TemporaryDirectory() as folder:
+            mbox(Path(folder), lambda: distinct_mail(options.data), options.mbox_megabytes * 1_000_000)
+    print(f"peak memory, the corpus included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
