@@ -69,6 +69,8 @@ def test_ordinary_files_give_the_clean_file_s_result(text):
         ("a,b\noops\n1,2\n", ["file:2: expected 2 cells, got 1: 'oops'", {"a": 1, "b": 2}]),
         ("a,b\n1\n1,2\n", ["file:2: expected 2 cells, got 1: '1'", {"a": 1, "b": 2}]),
         ("a,b\nx,y,z\n1,2\n", ["file:2: expected 2 cells, got 3: 'x,y,z'", {"a": 1, "b": 2}]),
+        ("mean,50,99\n1,2,3\n", [{"mean": 1, "50": 2, "99": 3}]),
+        ("a,label\ntime,x\nb,y\n", [{"a": "time", "@label": "x"}, {"a": "b", "@label": "y"}]),
         ("a,b\n", []),
         ("", []),
     ],

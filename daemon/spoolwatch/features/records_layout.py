@@ -73,7 +73,7 @@ class _Row:
         """Words alone, or words beside a run of years or column numbers."""
         if not self.figures:
             return True
-        if self.has_role and len(self.cells) > 2:
+        if self.has_role and all(map(is_number, self.figures)):
             return True
         counts = [int(cell) for cell in self.figures if cell.isdecimal() and len(cell) < 5]
         run = len(counts) == len(self.figures) > 1 and counts == list(range(counts[0], counts[0] + len(counts)))
@@ -83,6 +83,15 @@ class _Row:
     def is_full(self) -> bool:
         """At least two names and no gap, but for an index's in front and a stray delimiter's behind."""
         return len(self.filled) > 1 and all(self.cells[1:-1]) and not self.cells[0].endswith(":")
+
+    def heads(self, other: "_Row") -> bool:
+        """Whether it starts with a word where the other has nothing but figures, as `mean,50,95,99` does."""
+        return (
+            not other.words
+            and self.fits(other)
+            and bool(self.words)
+            and not (is_missing(self.cells[0]) or is_figure(self.cells[0]))
+        )
 
     def fits(self, other: "_Row") -> bool:
         width = len(other.cut_at(self.delimiter))
@@ -129,11 +138,13 @@ def find_layout(
 
 def _decide(rows: list[_Row], comment: _Row | None, where: str) -> tuple[Layout, int] | None:
     *earlier, last = rows
-    naming = [row for row in earlier if row.could_name and not _is_units(row)]
+    naming = [row for row in earlier if (row.could_name or row.heads(last)) and not _is_units(row)]
     fitting = [row for row in naming if row.fits(last)]
     full = [row for row in fitting if row.is_full]
+    full = [row for row in full if row.has_role][:1] or full
     if last.could_name and not (last.figures and full):
-        if full and not last.has_role and not _is_units(last) and len(full[-1].filled) >= len(last.filled):
+        outranks = full and (last.has_role > full[-1].has_role or len(last.filled) > len(full[-1].filled))
+        if full and not outranks and not _is_units(last):
             return _with_header(full[-1], where)
         return _one_column(rows, where) if len(rows) >= _ENOUGH_WORDS else None
     if fitting and (full or len(fitting[-1].filled) * 2 > len(last.filled) or len(fitting[-1].cells) == 1):
