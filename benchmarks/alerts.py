@@ -3,6 +3,7 @@
 python -m benchmarks.alerts
 """
 
+import os
 import random
 import resource
 import subprocess
@@ -57,10 +58,12 @@ def fill(folder: Path) -> None:
 
 
 def cpu_seconds(folder: Path, *args: str) -> float:
+    """With bytecode cached, as an installed program has it."""
     runs = []
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
     for _ in range(RUNS):
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run([sys.executable, *args], cwd=folder, capture_output=True, check=True)
+        subprocess.run([sys.executable, *args], cwd=folder, env=environment, capture_output=True, check=True)
         runs.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
     return min(runs)
 

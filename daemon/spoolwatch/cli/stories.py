@@ -23,8 +23,8 @@ _ADVICE: dict[Kind, str] = {
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _TIMELINE_WIDTH = 60
-# A score this high is a full bar even where nothing is higher, so that plain noise looks low.
-_FULL_BAR = 6.0
+# The same in every story, so that plain noise looks low and one wild item flattens nothing.
+_FULL_BAR = 7.0
 _EVENTS_SHOWN = 10
 _LABEL_WIDTH = 10
 
@@ -121,7 +121,7 @@ def _say_evidence(evidence: Mapping[str, Any]) -> None:
 def timeline_span(incident: Incident) -> tuple[float, float]:
     """The incident with as much before it, for contrast, and a little after."""
     end = incident.closed or incident.last
-    length = max(end - incident.opened, 24 * TRACE_STEP)
+    length = max(end - incident.opened, 48 * TRACE_STEP)
     return incident.opened - length, end + length / 4
 
 
@@ -134,10 +134,11 @@ def _timeline(incident: Incident, trace: Sequence[TracePoint]) -> Iterator[str]:
     for point in trace:
         column = int((point.start - start) // step)
         highest[column] = max(highest.get(column, 0.0), point.highest)
-    top = max(_FULL_BAR, *highest.values())
     columns = range(int(length // step) + 1)
     yield f"How unusual {incident.source} was from {moment(start)}, {duration(step)} a bar:"
-    yield "".join(_BARS[round(highest[i] / top * (len(_BARS) - 1))] if i in highest else " " for i in columns)
+    yield "".join(
+        _BARS[round(min(highest[i] / _FULL_BAR, 1) * (len(_BARS) - 1))] if i in highest else " " for i in columns
+    )
     first, last = (int((time - start) // step) for time in (incident.opened, end))
     yield " " * first + "^" * (last - first + 1) + " this incident"
 
