@@ -39,6 +39,14 @@ class UnreadableError(SpoolwatchError):
     """A whole file or source cannot be understood without the operator's help."""
 
 
+class TooManyLinesError(SpoolwatchError):
+    """A reading would take too much memory as records. Nothing has changed: read again, `most` lines at a time."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(f"more than {most} lines in one reading")
+        self.most = most
+
+
 class Shelf(Protocol):
     """One component's durable key-value space. Writes are read back at once and land with the batch's transaction."""
 
@@ -126,6 +134,13 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
+class Rewinds(Protocol):
+    """What a source of `Lines` does when their extractor cannot take the last reading."""
+
+    def put_back(self, reason: str) -> None: ...
+    def shorten(self, most_lines: int) -> None: ...
+
+
 # Observations: what extractors return. All of them can be packed and sent to a fleet.
 
 
@@ -158,6 +173,8 @@ class _Batch(Struct, kw_only=True, tag=True):
     history: bool = False
     origin: str = ""
     """In a fleet, the name of the forwarders' source that it came from."""
+    shared: bool = False
+    """In a fleet, traffic that every worker judges, because all keys share a baseline. Each reports its own keys."""
 
 
 class Messages(_Batch):

@@ -8,6 +8,7 @@ from msgspec import Meta, field
 
 from spoolwatch.config.anomaly import AnomalySettings
 from spoolwatch.config.classes import ClassSettings
+from spoolwatch.config.postfix import FALSE_ALERTS_PER_WEEK
 from spoolwatch.config.values import Duration, Settings, SourceSettings
 
 
@@ -41,6 +42,7 @@ class NatsSettings(SourceSettings, kw_only=True, frozen=True, tag="nats"):
     partitions: tuple[Annotated[int, Meta(ge=0)], ...] = ()
     """Empty for all of them."""
     patience: Duration = Duration.parse("1m")
+    false_alerts_per_week: Annotated[float, Meta(gt=0, le=10)] = FALSE_ALERTS_PER_WEEK
     anomaly: AnomalySettings = AnomalySettings()
     classes: ClassSettings = ClassSettings()
 

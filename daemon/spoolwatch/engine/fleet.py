@@ -1,7 +1,7 @@
 """A worker's judge: one judge for each source that the hosts forward, whichever hosts it is on."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import structs
@@ -9,6 +9,8 @@ from msgspec import structs
 from spoolwatch.events import Column, Finding, Judge, Kind, Messages, Outlook, Records, Shelf, Traffic, Verdicts
 from spoolwatch.packing import pack, unpack
 
+Form = Literal["content", "arrivals", "log", "records"]
+_SHARED = ("arrivals", "log")
 _Fields = tuple[tuple[str, ...], tuple[str, ...]]
 
 
@@ -21,34 +23,33 @@ def _aligned(batch: Records, numeric: tuple[str, ...], categorical: tuple[str, .
     return structs.replace(batch, numeric=numeric, values=values, categorical=columns)
 
 
-def _marked(findings: list[Finding], origin: str) -> list[Finding]:
-    for finding in findings:
-        finding.thread = f"{origin}/{finding.thread}"
-        if finding.summary:
-            finding.evidence = finding.evidence | {"forwarded_source": origin}
-    return findings
+def _form_of(batch: Messages | Records | Traffic) -> Form:
+    if isinstance(batch, Messages):
+        return "arrivals" if batch.shared else "content"
+    return "records" if isinstance(batch, Records) else "log"
 
 
 class FleetJudge:
-    def __init__(self, new_judge: Callable[[str, Shelf], Judge[Any]], shelf: Shelf) -> None:
-        """`new_judge` is given the name of the type of batch that it is to judge."""
-        self._new_judge, self._shelf = new_judge, shelf
-        self._judges: dict[tuple[str, str], Judge[Any]] = {}
+    def __init__(
+        self, new_judge: Callable[[Form, Shelf], Judge[Any]], owns: Callable[[str | None], bool], shelf: Shelf
+    ) -> None:
+        self._new_judge, self._owns, self._shelf = new_judge, owns, shelf
+        self._judges: dict[tuple[str, Form], Judge[Any]] = {}
         self._fields = unpack(shelf.get(b"fields") or pack({}), dict[str, _Fields])
-        for origin, form in unpack(shelf.get(b"origins") or pack([]), list[tuple[str, str]]):
+        for origin, form in unpack(shelf.get(b"origins") or pack([]), list[tuple[str, Form]]):
             self._add(origin, form)
 
     def judge(self, batch: Messages | Records | Traffic) -> Verdicts:
-        name = batch.origin, type(batch).__name__
+        name = batch.origin, _form_of(batch)
         if name not in self._judges:
             self._add(*name)
             self._shelf.put(b"origins", pack(list(self._judges)))
         verdicts = self._judges[name].judge(self._with_all_fields(batch) if isinstance(batch, Records) else batch)
-        _marked(verdicts.findings, batch.origin)
+        verdicts.findings = self._own(verdicts.findings, *name)
         return verdicts
 
     def tick(self, now: float) -> list[Finding]:
-        return [each for (origin, _), judge in self._judges.items() for each in _marked(judge.tick(now), origin)]
+        return [each for name, judge in self._judges.items() for each in self._own(judge.tick(now), *name)]
 
     def accept(self, kind: Kind, key: str | None) -> None:
         for judge in self._judges.values():
@@ -66,7 +67,16 @@ class FleetJudge:
         for judge in self._judges.values():
             judge.save()
 
-    def _add(self, origin: str, form: str) -> None:
+    def _own(self, findings: list[Finding], origin: str, form: Form) -> list[Finding]:
+        own = [each for each in findings if form not in _SHARED or self._owns(each.key)]
+        for finding in own:
+            # A flood that a spool and a log both show is one incident.
+            finding.thread = finding.thread if finding.kind == "flood" else f"{origin}/{finding.thread}"
+            if finding.summary:
+                finding.evidence = finding.evidence | {"forwarded_source": origin}
+        return own
+
+    def _add(self, origin: str, form: Form) -> None:
         self._judges[origin, form] = self._new_judge(form, self._shelf.within(form).within(origin))
 
     def _with_all_fields(self, batch: Records) -> Records:

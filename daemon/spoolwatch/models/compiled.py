@@ -9,7 +9,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 import numba
 from numba.core import caching
@@ -61,11 +61,16 @@ def kernel(function: Function | None = None, /, **options: Any) -> Any:
     compile_ = functools.partial(numba.njit, function, nogil=True, error_model="numpy", **options)
     others, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, _LOCATORS
     try:
-        return cast(Function, compile_(cache=True))
+        dispatcher = compile_(cache=True)
     except RuntimeError:  # no folder is writable, so every start compiles
-        return cast(Function, compile_())
+        dispatcher = compile_()
     finally:
         numba.config.CACHE_LOCATOR_CLASSES = others
+    if not numba.config.DISABLE_JIT:
+        # Else a kernel is compiled again for each constant that another one passes to it.
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda args, named: template(tuple(map(numba.types.unliteral, args)), named)
+    return dispatcher
 
 
 def leaf(function: Function) -> Function:

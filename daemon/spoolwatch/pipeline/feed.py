@@ -1,6 +1,6 @@
 """The reading half of a stream: a source, its extractor, and the tally of what came and what could not be read."""
 
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import structlog
 from msgspec import structs
@@ -14,16 +14,15 @@ from spoolwatch.events import (
     Records,
     Rejection,
     Rejections,
+    Rewinds,
     Source,
+    TooManyLinesError,
     UnreadableError,
 )
 from spoolwatch.store import activity
 from spoolwatch.store.database import Database
 from spoolwatch.store.retention import MOST_REJECTIONS
 from spoolwatch.wording import counted
-
-if TYPE_CHECKING:
-    from spoolwatch.sources.lines import LineSource
 
 log = structlog.get_logger()
 
@@ -65,9 +64,11 @@ class Feed:
         try:
             batches = self._extractor.extract(reading.items) if reading.items else []
         except UnreadableError as error:
-            cast("LineSource", self.source).put_back(str(error))  # only files of lines can be unreadable as a whole
-            self.tally.behind_since = self.tally.behind_since or now
-            batches, reading.problem = [], str(error)
+            cast(Rewinds, self.source).put_back(str(error))
+            batches, reading.problem, self.tally.behind_since = [], str(error), self.tally.behind_since or now
+        except TooManyLinesError as error:
+            cast(Rewinds, self.source).shorten(error.most)
+            batches, self.tally.behind_since = [], self.tally.behind_since or now
         for batch in batches:
             batch.history |= reading.history
             self._count(batch, now)
@@ -87,7 +88,7 @@ class Feed:
         elif isinstance(batch, Records):
             self._accept(len(batch.times), float(batch.times[-1]))
         elif isinstance(batch, Messages):
-            for message in batch.messages:
+            for message in () if batch.shared else batch.messages:
                 if message.delivery and message.rejected:
                     self._reject([Rejection(message.place, message.rejected)], now)
                 elif message.delivery:

@@ -1,14 +1,17 @@
 """Finished input for `scan` and `evaluate`: what kind it is, and sources that read it to its end."""
 
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import cast
 
 from spoolwatch.config import AnySource
+from spoolwatch.config.records import RecordSettings
 from spoolwatch.config.spools import MaildirSettings, MboxSettings
-from spoolwatch.events import Mail, Reading, Source, SpoolwatchError
+from spoolwatch.events import Mail, Reading, Rewinds, Source, SpoolwatchError
 from spoolwatch.pipeline.parts import open_source
+from spoolwatch.sources.line_file import LineFile
 from spoolwatch.store.shelf import scratch_shelf
 
 _MESSAGES_PER_TURN, _BYTES_PER_TURN = 500, 16 << 20
@@ -52,16 +55,26 @@ class Chain(_Unwatched):
     """Reads one source after another, and fails at the first that cannot be read."""
 
     def __init__(self, sources: Iterable[Source]) -> None:
-        self._sources = deque(sources)
+        self._sources, self._used_up = deque(sources), False
 
     def read(self, now: float) -> Reading:
+        if self._used_up:
+            self._sources.popleft().close()
+        if not self._sources:
+            self._used_up = False
+            return Reading()
         reading = self._sources[0].read(now)
         if reading.problem:
             raise SpoolwatchError(reading.problem)
-        if not reading.more:
-            self._sources.popleft().close()
-        reading.more = bool(self._sources)
+        self._used_up, reading.more = not reading.more, True
         return reading
+
+    def put_back(self, reason: str) -> None:
+        raise SpoolwatchError(reason)
+
+    def shorten(self, most_lines: int) -> None:
+        cast(Rewinds, self._sources[0]).shorten(most_lines)
+        self._used_up = False
 
 
 def _is_maildir_tree(path: Path) -> bool:
@@ -80,13 +93,11 @@ def type_of_input(path: Path) -> str:
 
 
 def _head(path: Path) -> bytes:
-    reading = open_source(_any_lines(path), scratch_shelf(), finished=True).read(time.time())
-    return b"".join(getattr(lines, "data", b"") for lines in reading.items)[:_HEAD_BYTES]
+    with closing(LineFile(path, pipes=True)) as file:
+        return file.read(0, _HEAD_BYTES)
 
 
 def _any_lines(path: Path) -> AnySource:
-    from spoolwatch.config.records import RecordSettings
-
     return RecordSettings(name=path.name, path=path)
 
 

@@ -8,7 +8,6 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from msgspec import structs
@@ -16,7 +15,19 @@ from msgspec import structs
 from spoolwatch.config import AnySource, Config
 from spoolwatch.config.fleet import FleetSettings
 from spoolwatch.config.records import RecordSettings
-from spoolwatch.events import Finding, Judge, Kind, Message, Messages, Outlook, Reading, Source, Verdicts
+from spoolwatch.events import (
+    Finding,
+    Judge,
+    Kind,
+    Message,
+    Messages,
+    Outlook,
+    Reading,
+    Records,
+    Source,
+    Traffic,
+    Verdicts,
+)
 from spoolwatch.packing import pack, unpack
 from spoolwatch.pipeline.parts import Parts
 from spoolwatch.pipeline.step import Pipeline
@@ -34,7 +45,7 @@ def lesson_bodies(messages: Iterable[Message], origin: str) -> Iterator[bytes]:
     from spoolwatch.features.mail import for_fleet
 
     lessons = [structs.replace(for_fleet(message), delivery=False) for message in messages if message.lesson]
-    return parcels.bodies(Messages(lessons, origin=origin), range(len(lessons))) if lessons else iter(())
+    return parcels.bodies(Messages(lessons, origin=origin), range(len(lessons)))
 
 
 class _Outbox:
@@ -87,20 +98,8 @@ class _Gate:
             reading.problem = reading.note if outbox.outage.problem else reading.problem
         return reading
 
-    def roots(self) -> list[Path]:
-        return self._source.roots()
-
-    def notice(self, path: str | None) -> None:
-        self._source.notice(path)
-
-    def put_back(self, reason: str) -> None:
-        self._source.put_back(reason)  # type: ignore[attr-defined]
-
-    def save(self) -> None:
-        self._source.save()
-
-    def close(self) -> None:
-        self._source.close()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
 
 
 class _Packer:
@@ -110,18 +109,32 @@ class _Packer:
         self._origin, self._outbox, self._partitions = origin, outbox, partitions
 
     def judge(self, batch: Batch) -> Verdicts:
-        batch, taught = structs.replace(batch, origin=self._origin), []
-        if isinstance(batch, Messages):
+        batch = structs.replace(batch, origin=self._origin)
+        if isinstance(batch, Traffic):
+            self._stage_shared(batch)
+        elif isinstance(batch, Records):
+            self._stage_by_key(batch)
+        else:
             from spoolwatch.features.mail import for_fleet
 
-            taught = batch.messages
-            batch.messages = [structs.replace(for_fleet(each), lesson=None) for each in taught if each.delivery]
+            delivered = [structs.replace(for_fleet(each), lesson=None) for each in batch.messages if each.delivery]
+            self._stage_by_key(structs.replace(batch, messages=delivered))
+            arrivals = [
+                structs.replace(each, content=None, shape=(), identity=b"", message_id="") for each in delivered
+            ]
+            self._stage_shared(structs.replace(batch, messages=arrivals))
+            for body in lesson_bodies(batch.messages, self._origin):
+                self._outbox.stage(parcels.LABELS, body)
+        return Verdicts()
+
+    def _stage_by_key(self, batch: Messages | Records) -> None:
         for partition, chosen in parcels.by_partition(batch, self._partitions).items():
             for body in parcels.bodies(batch, chosen):
                 self._outbox.stage(parcels.partition_subject(partition), body)
-        for body in lesson_bodies(taught, self._origin) if taught else ():
-            self._outbox.stage(parcels.LABELS, body)
-        return Verdicts()
+
+    def _stage_shared(self, batch: Messages | Traffic) -> None:
+        for body in parcels.bodies(structs.replace(batch, shared=True), range(len(parcels.parts_of(batch)))):
+            self._outbox.stage(parcels.TRAFFIC, body)
 
     def tick(self, now: float) -> list[Finding]:
         return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from spoolwatch.config.fleet import NatsSettings
 from spoolwatch.config.postfix import PostfixSettings
 from spoolwatch.config.records import RecordSettings
 from spoolwatch.config.spools import MaildirSettings, MboxSettings
-from spoolwatch.events import Extractor, Judge, Messages, Records, Shelf, Source, Traffic
+from spoolwatch.events import Extractor, Judge, Shelf, Source
 from spoolwatch.store.database import Database
 
 if TYPE_CHECKING:
@@ -42,12 +42,12 @@ def open_source(settings: AnySource, shelf: Shelf, finished: bool = False) -> So
 
 
 def forwarded_sources(worker: NatsSettings) -> dict[str, AnySource]:
-    """The settings by which a worker judges each type of batch."""
+    """The settings by which a worker judges each form of batch."""
     name, path = worker.name, Path()
     return {
-        Messages.__name__: MaildirSettings(name=name, path=path),
-        Traffic.__name__: PostfixSettings(name=name, path=path),
-        Records.__name__: RecordSettings(name=name, path=path, anomaly=worker.anomaly, classes=worker.classes),
+        "content": MaildirSettings(name=name, path=path),
+        "log": PostfixSettings(name=name, path=path, false_alerts_per_week=worker.false_alerts_per_week),
+        "records": RecordSettings(name=name, path=path, anomaly=worker.anomaly, classes=worker.classes),
     }
 
 
@@ -99,10 +99,7 @@ class Parts:
 
     def _judge(self, settings: AnySource, shelf: Shelf) -> Judge[Any]:
         if isinstance(settings, NatsSettings):
-            from spoolwatch.engine.fleet import FleetJudge
-
-            like = forwarded_sources(settings)
-            return FleetJudge(lambda form, its_shelf: self._judge(like[form], its_shelf), shelf)
+            return self._fleet_judge(settings, shelf)
         if isinstance(settings, RecordSettings):
             from spoolwatch.engine.records import RecordJudge
 
@@ -114,3 +111,16 @@ class Parts:
         from spoolwatch.engine.mail import MailJudge
 
         return MailJudge(self.classifier, self._config.mail_anomaly, shelf)
+
+    def _fleet_judge(self, worker: NatsSettings, shelf: Shelf) -> Judge[Any]:
+        from spoolwatch.engine.fleet import FleetJudge, Form
+        from spoolwatch.engine.spool_traffic import SpoolTrafficJudge
+        from spoolwatch.sources.fleet.parcels import owns
+
+        def new_judge(form: Form, its_shelf: Shelf) -> Judge[Any]:
+            if form == "arrivals":
+                return SpoolTrafficJudge(its_shelf)
+            return self._judge(forwarded_sources(worker)[form], its_shelf)
+
+        assert self._config.fleet
+        return FleetJudge(new_judge, partial(owns, worker, self._config.fleet), shelf)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
+from msgspec import structs
+
 from spoolwatch.config import Config
 from spoolwatch.events import Answer
 from spoolwatch.packing import pack
@@ -25,7 +27,7 @@ class Worker(Pipeline):
         super().__init__(database, config)
         (stream,) = self.streams.values()
         assert isinstance(stream.feed.source, NatsSource)
-        self._source = stream.feed.source
+        self._name, self._source = stream.name, stream.feed.source
 
     def step(self, interrupted: Callable[[], bool] = lambda: False) -> bool:
         more = super().step(interrupted)
@@ -40,7 +42,7 @@ class Worker(Pipeline):
     def _apply(self, answer: Answer) -> None:
         if answer.action == "accept" and answer.kind == "blind" and answer.key:
             self._source.forgive(answer.key)
-        super()._apply(answer)
+        super()._apply(structs.replace(answer, source=self._name))  # workers need not name their sources alike
 
     def _share_incidents(self) -> bool:
         """True when more are waiting."""

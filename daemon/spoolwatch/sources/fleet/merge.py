@@ -21,6 +21,11 @@ def _turns(batch: Messages | Traffic, sent: float) -> list[float]:
     return list(accumulate((max(0.0, min(part.time, sent)) for part in parts_of(batch)), max))
 
 
+def _stream(batch: Messages | Traffic) -> tuple[bool, str, bool]:
+    """Shared traffic sorts first, so that content finds the incident that it may belong to."""
+    return not batch.shared, batch.origin, isinstance(batch, Messages)
+
+
 class Merge:
     def __init__(self, shelf: Shelf) -> None:
         self._shelf, self._held = shelf, shelf.within("held")
@@ -57,8 +62,8 @@ class Merge:
                 self._put(turns[cut], serial, sent, pack(with_parts(batch, parts[cut:])))
         if taken:
             self._shelf.put(b"counts", pack((self._serial, self.size)))
-        due.sort(key=lambda entry: (entry[2].origin, entry[0], entry[1]))
-        runs = (list(run) for _, run in groupby(due, lambda entry: (entry[2].origin, type(entry[2]), entry[2].history)))
+        due.sort(key=lambda entry: (_stream(entry[2]), entry[0], entry[1]))
+        runs = (list(run) for _, run in groupby(due, lambda entry: (_stream(entry[2]), entry[2].history)))
         return [with_parts(run[0][2], [entry[3] for entry in run]) for run in runs], more
 
     def _put(self, first: float, serial: int, sent: float, body: bytes) -> None:

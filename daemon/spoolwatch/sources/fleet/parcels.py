@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, convert, structs
 
+from spoolwatch.config.fleet import FleetSettings, NatsSettings
 from spoolwatch.events import Column, Incident, Ints, Messages, Records, Traffic
 from spoolwatch.packing import pack, unpack
 from spoolwatch.traffic_events import TrafficEvent
 
 Batch = Messages | Records | Traffic
 
-LABELS, ANSWERS, PULSES, INCIDENTS = "labels", "answers", "pulse", "incident"
+TRAFFIC, LABELS, ANSWERS, PULSES, INCIDENTS = "traffic", "labels", "answers", "pulse", "incident"
 # Well under the broker's limit of 1 MB, and small enough for a worker to hold one from each host and partition.
 _MOST_BYTES = 128 << 10
 
@@ -47,6 +48,10 @@ class SharedIncident(Struct):
 def partition_of(key: str, partitions: int) -> int:
     """By the local part, so that a spool's `sales` and a log's `sales@example.org` meet at one worker."""
     return zlib.crc32(key.casefold().partition("@")[0].encode()) % partitions
+
+
+def owns(worker: NatsSettings, fleet: FleetSettings, key: str | None) -> bool:
+    return not worker.partitions or partition_of(key or "", fleet.partitions) in worker.partitions
 
 
 def partition_subject(partition: int) -> str:
@@ -88,6 +93,8 @@ def _selected(batch: Batch, chosen: Sequence[int]) -> Batch:
 
 def bodies(batch: Batch, chosen: Sequence[int]) -> Iterator[bytes]:
     """The chosen observations, packed in order into as many parcels as they need."""
+    if not chosen:
+        return
     body = pack(_selected(batch, chosen))
     if len(body) <= _MOST_BYTES or len(chosen) == 1:
         yield body
@@ -97,7 +104,7 @@ def bodies(batch: Batch, chosen: Sequence[int]) -> Iterator[bytes]:
         yield from bodies(batch, chosen[first : first + step])
 
 
-def by_partition(batch: Batch, partitions: int) -> dict[int, list[int]]:
+def by_partition(batch: Messages | Records, partitions: int) -> dict[int, list[int]]:
     """Which observations go where. Those with no key stay together, by the name of their source."""
     keys: Sequence[str | None]
     if isinstance(batch, Records):
@@ -105,10 +112,8 @@ def by_partition(batch: Batch, partitions: int) -> dict[int, list[int]]:
         if batch.keys:
             names = [*batch.keys.names, None]
             keys = [names[code] for code in batch.keys.codes.tolist()]
-    elif isinstance(batch, Messages):
-        keys = [message.mailbox for message in batch.messages]
     else:
-        keys = [event.key for event in batch.events]
+        keys = [message.mailbox for message in batch.messages]
     homes = {key: partition_of(key or batch.origin, partitions) for key in set(keys)}
     chosen = defaultdict(list)
     for index, key in enumerate(keys):

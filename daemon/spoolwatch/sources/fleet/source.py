@@ -1,10 +1,11 @@
-"""The `nats` source: a worker's partitions, and all labels and answers, in the order of the broker's log.
+"""The `nats` source: a worker's partitions, and all traffic, labels and answers, in the order of the broker's log.
 
 Its position is committed with the worker's state. A gap, a silent host and a lost broker are each reported as blind.
 """
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,11 @@ from spoolwatch.sources.fleet.parcels import (
     ANSWERS,
     LABELS,
     PULSES,
+    TRAFFIC,
     Parcel,
     Pulse,
     batch_in,
-    partition_of,
+    owns,
     partition_subject,
 )
 from spoolwatch.wording import counted
@@ -66,9 +68,9 @@ class NatsSource:
         self._shelf, self._merge = shelf, Merge(shelf.within("merge"))
         self._saved = shelf.get(b"cursor") or pack(_Cursor())
         self._cursor = unpack(self._saved, _Cursor)
-        self._patience, self._partitions = settings.patience, fleet.partitions
-        self._own = set(settings.partitions or range(fleet.partitions))
-        self._subjects = [LABELS, ANSWERS, *map(partition_subject, sorted(self._own))]
+        self._patience, self._owns = settings.patience, partial(owns, settings, fleet)
+        own = sorted(set(settings.partitions or range(fleet.partitions)))
+        self._subjects = [TRAFFIC, LABELS, ANSWERS, *map(partition_subject, own)]
         self._hosts: dict[str, _Host] = {}
         self._heads: dict[str, Stored] = {}
         self._pulses_read = 0
@@ -205,5 +207,5 @@ class NatsSource:
             if host.pulse.problem
         }
         lost |= {name: f"Host {name} has stopped forwarding" for name in sorted(self._cursor.silent)}
-        own = {name: why for name, why in lost.items() if partition_of(name, self._partitions) in self._own}
+        own = {name: why for name, why in lost.items() if self._owns(name)}
         return own | ({GAP: self._cursor.gap} if self._cursor.gap else {})
