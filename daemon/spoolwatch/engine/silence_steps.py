@@ -9,8 +9,8 @@ A leap of the clock by more than a day is believed only when the next time agree
 import math
 
 from spoolwatch.events import Floats
+from spoolwatch.models.compiled import leaf
 from spoolwatch.models.hmm_steps import chain_width, filter_step, start_chain
-from spoolwatch.models.mixture_online import leaf
 
 STEP, _HOUR, DAY = 300.0, 3600.0, 86400.0
 _WEEK_HOURS, _WEEKS = 168, 7

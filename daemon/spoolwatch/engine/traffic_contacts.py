@@ -7,7 +7,7 @@ import numpy as np
 
 from spoolwatch.engine.traffic_levels import MESSAGES, NETWORKS, STRANGERS, VOLUME
 from spoolwatch.events import Flags, Floats, Hashes, Shelf
-from spoolwatch.models.mixture_online import leaf
+from spoolwatch.models.compiled import leaf
 
 KEY, CONTACT, NETWORK, NAMES = range(4)
 _WAYS, _BUCKET_BITS, _PAGE = 4, 19, 256

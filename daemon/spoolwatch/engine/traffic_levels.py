@@ -10,7 +10,7 @@ A key's history moves once per stint, about a day of its activity, so an attack 
 import math
 
 from spoolwatch.events import Floats
-from spoolwatch.models.mixture_online import leaf
+from spoolwatch.models.compiled import leaf
 
 VOLUME, STRANGERS, NETWORKS, BOUNCES, DEFERRALS, MESSAGES, CHANNELS = range(7)
 FEATURES = MESSAGES
@@ -93,7 +93,7 @@ def fill_record(levels: Floats, stint: Floats, baseline: Floats, owed: float, re
     for scale in range(_SCALES):
         level, size = levels[scale * CHANNELS :], 0.0
         volume = max(level[VOLUME] - owed, 0.0)
-        stint[_PEAKS + scale] = max(stint[_PEAKS + scale], volume)
+        stint[_PEAKS + scale] = max(stint[_PEAKS + scale], level[VOLUME])
         for channel in range(FEATURES):
             if channel == VOLUME:
                 residual = _stabilised(volume) - baseline[_BARS + scale]

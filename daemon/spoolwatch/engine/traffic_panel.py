@@ -1,8 +1,8 @@
 """The keys of one kind of traffic alert: their baselines, and the findings that their events lead to."""
 
+from array import array
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar
 from zlib import crc32
 
@@ -91,35 +91,37 @@ class _Recent(Generic[Event]):
 
     def __init__(self, shelf: Shelf, shape: Any) -> None:
         self._shelf = shelf
-        self._events: deque[Event] = deque(maxlen=MOST_RECENT)
-        self._new: deque[bool] = deque(maxlen=MOST_RECENT)
-        self._keys: deque[str | None] = deque(maxlen=MOST_RECENT)
+        self._events: list[Event] = []
+        self._new: list[bool] = []
+        self._keys = array("I")
         self._parts: deque[int] = deque()
         self._total = self._saved = 0
         for end, part in shelf.items():
             events, new = unpack(part, tuple[list[shape], list[bool]])
-            self.extend(events, new, [event.key for event in events])
+            self.extend(events, new, checksums([event.key or "" for event in events]))
             self._total = self._saved = int.from_bytes(end)
             self._parts.append(self._total)
 
-    def extend(self, events: Sequence[Event], new: Sequence[bool], keys: Sequence[str | None]) -> None:
+    def extend(self, events: Sequence[Event], new: Sequence[bool], keys: Hashes) -> None:
+        if len(self._events) > MOST_RECENT * 3 // 2:
+            del self._events[:-MOST_RECENT], self._new[:-MOST_RECENT], self._keys[:-MOST_RECENT]
         self._events += events
         self._new += new
-        self._keys += keys
+        self._keys.frombytes(keys.tobytes())
         self._total += len(events)
 
-    def since(self, key: str | None, start: float, end: float) -> tuple[list[Event], list[bool]]:
-        own = [
-            (event, new) for owner, event, new in zip(self._keys, self._events, self._new, strict=True) if owner == key
-        ]
-        kept = [pair for pair in own[:-1] if start <= pair[0].time <= end] + own[-1:]
-        return [event for event, _ in kept], [new for _, new in kept]
+    def leading_to(self, last: int, start: float, end: float) -> tuple[list[Event], list[bool]]:
+        """An event, counted back from the latest as -1, after those of its key that fall between two times."""
+        last += len(self._events)
+        first, keys, events = max(0, last + 1 - MOST_RECENT), np.frombuffer(self._keys, np.uint32), self._events
+        own = (np.flatnonzero(keys[first:last] == keys[last]) + first).tolist()
+        kept = [at for at in own if start <= events[at].time <= end] + [last]
+        return [events[at] for at in kept], [self._new[at] for at in kept]
 
     def save(self) -> None:
-        if not (unsaved := self._total - self._saved):
+        if not (unsaved := min(self._total - self._saved, MOST_RECENT)):
             return
-        part = [list(islice(reversed(column), unsaved))[::-1] for column in (self._events, self._new)]
-        self._shelf.put(self._total.to_bytes(8), pack(part))
+        self._shelf.put(self._total.to_bytes(8), pack((self._events[-unsaved:], self._new[-unsaved:])))
         self._parts.append(self._total)
         self._saved = self._total
         while self._parts[0] <= self._total - MOST_RECENT:
@@ -156,12 +158,10 @@ class Panel(Generic[Event]):
         scoring.score_events(*known, *seen, self._false_per_week, *self._scratch, scores, steps, notes)
         self._changed = True
 
-        findings, kept, new = [], 0, (weights[:, STRANGERS] > 0).tolist()
-        for at in np.flatnonzero(steps).tolist():
-            self._recent.extend(events[kept : at + 1], new[kept : at + 1], keys[kept : at + 1])
-            kept = at + 1
-            findings.append(self._finding(events[at], at, steps[at], notes[at].tolist()))
-        self._recent.extend(events[kept:], new[kept:], keys[kept:])
+        self._recent.extend(events, (weights[:, STRANGERS] > 0).tolist(), names[:, KEY])
+        flagged = np.flatnonzero(steps)
+        noted = zip(flagged.tolist(), steps[flagged].tolist(), notes[flagged].tolist(), strict=True)
+        findings = [self._finding(events, *each) for each in noted]
         return Verdicts(findings, scores, steps != scoring.NOTHING, times=times)
 
     def accept(self, key: str | None) -> None:
@@ -181,14 +181,15 @@ class Panel(Generic[Event]):
             self._shelf.put(b"shared", pack(self._shared))
             self._changed = False
 
-    def _finding(self, event: Event, item: int, step: int, note: list[float]) -> Finding:
+    def _finding(self, batch: Sequence[Event], item: int, step: int, note: list[float]) -> Finding:
+        event = batch[item]
         finding = Finding(event.time, self.kind, event.key, item=item, quiet=note[scoring.NOTE_PATIENCE])
         if step == scoring.SETTLED:
             finding.ends, finding.evidence = True, {"ended": "it has lasted so long that it is taken as the new normal"}
         elif step == scoring.TOLD:
             scale = SCALES[int(note[scoring.NOTE_SCALE])]
             start = min(note[scoring.NOTE_OPENED], event.time) - min(2 * scale, note[scoring.NOTE_PATIENCE] / 2)
-            events, new = self._recent.since(event.key, start, event.time + scale)
+            events, new = self._recent.leading_to(item - len(batch), start, event.time + scale)
             residuals, usual = note[scoring.NOTE_RECORD : scoring.NOTE_USUAL], note[scoring.NOTE_USUAL :]
             self._tell(Case(events, new, scale, residuals, usual, int(note[scoring.NOTE_COUNT])), finding)
         return finding

@@ -30,17 +30,19 @@ from spoolwatch.engine.traffic_levels import (
 )
 from spoolwatch.events import Flags, Floats, Hashes, Ints
 from spoolwatch.models.calibration import CALIBRATION_WIDTH, learn_score, rarity
-from spoolwatch.models.mixture_online import distance_of, leaf, learn_row, mixture_width, score_row
+from spoolwatch.models.compiled import leaf
+from spoolwatch.models.mixture_online import distance_of, learn_row, mixture_width, score_row
 
 COMPONENTS = 3
 WARM_UP = DAY
 LASTING = 4 * DAY  # an incident this long is the new normal; a long weekend is not enough
+_HABIT, _HABIT_MEMORY = 3.5, 60 * DAY  # so is one that has come four days, or five weeks, running
 # Per scale, how long an incident waits for more.
 PATIENCE = (3 * HOUR, 8 * HOUR, 2 * DAY)
 
 # A key's row. `_BORN` and `_TRUSTED_UNTIL` are ages of the source; the other times are event times.
-_LAST, _BORN, _STINT_START, _CALM, _TRUSTED, _TRUSTED_UNTIL = range(6)
-_FLAGGED, _OPENED, _LAST_FLAG, _PATIENCE, _PROVEN_AT, _TOLD_AT, _LEVELS = range(6, 13)
+_LAST, _BORN, _STINT_START, _CALM, _TRUSTED, _TRUSTED_UNTIL, _INCIDENTS = range(7)
+_FLAGGED, _OPENED, _LAST_FLAG, _PATIENCE, _PROVEN_AT, _TOLD_AT, _LEVELS = range(7, 14)
 _STINT = _LEVELS + LEVELS_WIDTH
 _HELD = _STINT + STINT_WIDTH
 _BASELINE = _HELD + STINT_WIDTH
@@ -64,7 +66,7 @@ _YOUTH = 14 * DAY  # until each weekday has been seen twice, residuals are playe
 _MEMORY, _FLOOR = 5000.0, 1.0  # residuals have unit variance by construction, so less is luck
 _LARGEST_LESSON = 4.5  # one wild stint must not make room for the next
 _FEWEST_WEEKLY_STINTS = 200.0  # a tiny server gets fewer false alerts, not a lower bar
-_TOLD_EVERY, _TOLD_AFTER = 128, 300.0
+_TOLD_EVERY, _TOLD_AFTER = 256, 120.0
 
 
 def shared_width() -> int:
@@ -169,6 +171,8 @@ def _catch_up(row: Floats, shared: Floats, time: float, record: Floats, work: Fl
     elif row[_FLAGGED] > 0:
         if abs(time - row[_LAST_FLAG]) >= row[_PATIENCE]:
             _end_incident(row, shared, time)
+            if row[_INCIDENTS] > _HABIT:
+                adopt(row, shared)
     elif _stint_is_over(row, shared, time):
         _learn_stint(row, shared, abs(time - row[_STINT_START]), record, work)
         _start_stint(row, shared, time)
@@ -177,6 +181,7 @@ def _catch_up(row: Floats, shared: Floats, time: float, record: Floats, work: Fl
 @leaf
 def _flag(row: Floats, shared: Floats, time: float, scale: int, record: Floats, note: Floats) -> int:
     if row[_FLAGGED] == 0:
+        row[_INCIDENTS] = row[_INCIDENTS] * math.exp(-abs(time - row[_OPENED]) / _HABIT_MEMORY) + 1
         row[_OPENED], row[_PROVEN_AT], row[_PATIENCE] = time, time, PATIENCE[scale]
     row[_FLAGGED] += 1
     row[_LAST_FLAG], count = time, int(row[_FLAGGED])
@@ -197,7 +202,8 @@ def _flag(row: Floats, shared: Floats, time: float, scale: int, record: Floats, 
         # The incident must show itself afresh, or the key's ordinary mail would keep it open while the levels fade.
         clear(row[_LEVELS:_STINT])
         row[_PROVEN_AT] = time
-    if count & (count - 1) and count % _TOLD_EVERY and abs(time - row[_TOLD_AT]) < _TOLD_AFTER:
+    wait = min(max((time - row[_OPENED]) / 3, _TOLD_AFTER), HOUR)
+    if count & (count - 1) and count % _TOLD_EVERY and abs(time - row[_TOLD_AT]) < wait:
         return FOLDED
     row[_TOLD_AT] = time
     return TOLD

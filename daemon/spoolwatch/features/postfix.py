@@ -1,89 +1,111 @@
 """Lines of a mail log to traffic events.
 
-One regular expression cuts a whole chunk into lines and picks out those that follow a queue id. Other programs' lines
-are counted and passed over. A line with no readable time stamp is rejected, so a log in an unknown format shows.
+Kernels read a whole chunk and join its lines by queue id. Other programs' lines are counted and passed over. A line
+with no readable time stamp is rejected, so a log in an unknown format shows.
 """
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
 
 from spoolwatch.config.postfix import PostfixSettings
-from spoolwatch.events import Lines, Observations, Rejection, Rejections, Shelf, Traffic
-from spoolwatch.features.postfix_join import Joiner
+from spoolwatch.events import Flags, Floats, Lines, Observations, Rejection, Rejections, Shelf, Traffic
+from spoolwatch.features import postfix_join as join
+from spoolwatch.features.postfix_lines import DELIVERY, FORM, ROW_WIDTH, SAYS, read_lines
 from spoolwatch.features.postfix_queue import OpenQueue
-from spoolwatch.features.postfix_time import STAMP, StampReader
+from spoolwatch.features.postfix_text import NEWLINE, Longs
+from spoolwatch.features.postfix_time import UNREADABLE, event_times
 from spoolwatch.packing import pack, unpack
+from spoolwatch.traffic_events import Attempt, Bounced, Received, Sent, TrafficEvent
 
-# After the stamp: `host instance/[service/]daemon[pid]: QUEUEID: word`. Anchored, so logged text cannot pose as a line.
-_LINE = re.compile(
-    rf"(?:({STAMP}) (?:((?:[^ :/\n]{{1,255}}+ )?[\w.-]{{1,99}}+/)(?:[\w.:-]++/)*+([\w-]++)(?:\[\d++\])?: "
-    r"(?!NOQUEUE)(\w{5,32}+): (client=|uid=|message-id=|from=|to=|removed)(.*+))?)?.*+\n",
-    re.ASCII,
+_SYSLOG_LINE = re.compile(
+    rb"^(?:\d{4}-\d\d-\d\d[T ]|\w{3} +\d\d? )\d\d:\d\d:\d\d[\d.:Z+-]* (?:[\w.:-]+ )?[\w./-]+(?:\[\d+\])?: ", re.M
 )
-_LOG_LINE = re.compile(rf"^(?:{STAMP}) [\w.:-]+ [\w./-]+(?:\[\d+\])?: ", re.MULTILINE | re.ASCII)
-_NO_STAMP = "the line does not start with a time stamp such as 2026-01-05T09:00:00+01:00 or Jan  5 09:00:00"
+_NO_STAMP = "the line does not start with a valid time stamp, such as 2026-01-05T09:00:00+01:00 or Jan  5 09:00:00"
+_OUTCOMES = np.array(["sent", "deferred", "bounced"], object)
 
 
 def looks_like_log(head: bytes) -> bool:
     """Whether a file that starts so is a syslog file. Other programs' lines may come before any of Postfix's."""
-    text = head.decode(errors="replace").lstrip("\ufeff\0\r\n")
-    return bool(_LOG_LINE.match(text)) or 2 * len(_LOG_LINE.findall(text)) > text.count("\n")
+    head = head.lstrip(b"\xef\xbb\xbf\0\r\n")
+    return bool(_SYSLOG_LINE.match(head)) or 2 * len(_SYSLOG_LINE.findall(head)) > head.count(b"\n")
+
+
+def _events(output: join.Output, times: Floats, delays: Floats) -> list[TrafficEvent]:
+    numbers, texts, used = output
+    numbers = numbers[: used[join.SHAPES]]
+    events = np.empty(len(numbers), object)
+    for shape in np.flatnonzero(np.bincount(numbers[:, join.SHAPE])).tolist():
+        places = np.flatnonzero(numbers[:, join.SHAPE] == shape)
+        own, said = numbers[places], str(texts[shape, : used[shape]].data, errors="replace").split("\n")[:-1]
+        width = len(said) // len(places)
+        when = times[own[:, join.LINE]].tolist(), delays[own[:, join.LINE]].tolist()
+        words = [said[field::width] for field in range(width)]
+        counts, flags = own[:, join.COUNT].tolist(), own[:, join.FLAG].astype(bool).tolist()
+        made: map[TrafficEvent]
+        if shape == join.SENDING:
+            made = map(Sent, *when, *words, counts, flags)
+        elif shape == join.BOUNCE:
+            made = map(Bounced, *when, *words, counts)
+        elif shape == join.RECEIPT:
+            made = map(Received, *when, *words)
+        else:
+            made = map(Attempt, *when, _OUTCOMES[own[:, join.RESULT]].tolist(), flags, counts, *words)
+        events[places] = np.fromiter(made, object, len(places))
+    return list(events.tolist())
 
 
 class PostfixExtractor:
     def __init__(self, _settings: PostfixSettings, shelf: Shelf) -> None:
         self._shelf = shelf
-        self._saved = unpack(shelf.get(b"clock") or pack(("", None)), tuple[str, float | None])
-        self._file_id, previous = self._saved
-        self._stamps = StampReader(previous)
+        self._latest = self._saved = unpack(shelf.get(b"latest") or pack(("", 0.0)), tuple[str, float])
         self._queue = OpenQueue(shelf.within("queue"))
-        self._joiner = Joiner(self._queue, self._stamps.seconds)
 
     def extract(self, items: Sequence[Lines | Rejection]) -> list[Observations]:
         found: list[Observations] = []
         for item in items:
-            found += [Rejections([item])] if isinstance(item, Rejection) else self._chunk(item)
+            found += [Rejections([item])] if isinstance(item, Rejection) else self._chunk(item) if item.data else []
         return found
 
     def save(self) -> None:
         self._queue.save()
-        if (clock := (self._file_id, self._stamps.previous)) != self._saved:
-            self._shelf.put(b"clock", pack(clock))
-            self._saved = clock
+        if self._latest != self._saved:
+            self._shelf.put(b"latest", pack(self._latest))
+            self._saved = self._latest
 
     def _chunk(self, lines: Lines) -> list[Observations]:
-        if lines.file_id != self._file_id:
-            self._file_id = lines.file_id
-            self._stamps.start_file()
-        self._stamps.written = lines.time
-        # A log that was truncated under its writer starts with a hole of zeros.
-        text = lines.data.decode(errors="replace").replace("\r\n", "\n").replace("\0", "")
-        rows = _LINE.findall(text)
-        found: list[Observations] = []
-        handlers, start = self._joiner.handlers, 0
-        for index, (stamp, origin, daemon, queue_id, word, rest) in enumerate(rows):
-            try:
-                if word:
-                    handlers[word](stamp, origin, daemon, queue_id, rest)
-                    continue
-                if stamp:
-                    continue
-                reason = _NO_STAMP
-            except ValueError:
-                reason = f"{stamp} is not a possible time"
-            found += self._traffic(rows[start:index])
-            start = index + 1
-            if not found or not isinstance(last := found[-1], Rejections):
-                found.append(last := Rejections([]))
-            last.rejections.append(Rejection(f"{lines.place}:{lines.first_line + index}", reason))
-        return found + self._traffic(rows[start:])
+        data = np.frombuffer(lines.data.replace(b"\r\n", b"\n") if b"\r" in lines.data else bytes(lines.data), np.uint8)
+        starts = np.append(0, np.flatnonzero(data == NEWLINE) + 1)
+        count = len(starts) - 1
+        rows, times, delays = np.zeros((count, ROW_WIDTH), np.int64), np.empty(count), np.empty(count)
+        read_lines(data, starts, rows, times, delays)
+        readable = rows[:, FORM] != UNREADABLE
+        if readable.any():
+            file_id, previous = self._latest
+            dated = event_times(
+                rows[readable, FORM], times[readable], previous if file_id == lines.file_id else None, lines.time
+            )
+            times[readable], self._latest = dated, (lines.file_id, float(dated[-1]))
+        most = int(np.count_nonzero(rows[:, SAYS] >= DELIVERY))
+        numbers = np.empty((most * join.EVENTS_PER_LINE, join.EVENT_WIDTH), np.int64)
+        texts = np.empty((join.SHAPES, most * join.TEXT_PER_LINE + 1), np.uint8)
+        output = numbers, texts, np.zeros(join.SHAPES + 1, np.int64)
+        join.join_lines(self._queue.table, data, starts, rows, delays, output)
+        events = _events(output, times, delays)
+        return _runs(lines, readable, times, events, numbers[: len(events), join.LINE])
 
-    def _traffic(self, rows: list[tuple[str, ...]]) -> list[Observations]:
-        if not rows:
-            return []
-        events, self._joiner.events = self._joiner.events, []
-        try:
-            until = self._stamps.seconds(rows[-1][0])
-        except ValueError:
-            until = events[-1].time if events else None
-        return [Traffic(len(rows), until, events)]
+
+def _runs(
+    lines: Lines, readable: Flags, times: Floats, events: list[TrafficEvent], of_line: Longs
+) -> list[Observations]:
+    """An observation for each run of lines that are all readable, or all not."""
+    cuts = [0, *(np.flatnonzero(np.diff(readable)) + 1).tolist(), len(readable)]
+    firsts = np.searchsorted(of_line, cuts).tolist()
+    return [
+        Traffic(end - start, float(times[end - 1]), events[first:last])
+        if readable[start]
+        else Rejections([Rejection(f"{lines.place}:{lines.first_line + at}", _NO_STAMP) for at in range(start, end)])
+        for (start, end), (first, last) in zip(pairwise(cuts), pairwise(firsts), strict=True)
+    ]

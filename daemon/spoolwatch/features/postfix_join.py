@@ -1,183 +1,279 @@
-"""Joins the lines of each queue id into traffic events.
+"""Kernels that join the lines of each queue id into events.
 
-A recipient counts once, however often it is retried and whatever filters the message passes. A line that does not
-have the expected form is passed over.
+A recipient counts once, however often it is retried and whatever filters the message passes: a filter's copy takes over
+its original's sender, and the hop between them is no delivery.
 """
 
-import re
-from collections.abc import Callable
-from zlib import crc32
-
-from spoolwatch.features.postfix_queue import OpenQueue, Queued
-from spoolwatch.traffic_events import Attempt, Bounced, Outcome, Received, Sent, TrafficEvent
-
-MOST_WAITING = 1000
-LONGEST_REPLY = 300
-_MOST_COPIES = 20
-# Postfix waits at least this long before a retry (minimal_backoff_time).
-_RETRY_DELAY = 300
-
-# An address is what its sender chose, so a quoted part is skipped whole and cannot pose as the next field.
-_ADDRESS = r'(?:[^">]{1,320}+|"(?:[^"\\]|\\.){0,320}+"){0,5}+'
-_CLIENT = re.compile(
-    r"[^\[]{0,255}+\[([^\]]{0,64}+)\](?::\d+)?(?:, sasl_method=[^,]*+)?(?:, sasl_username=([^,]{1,255}+))?"
+from spoolwatch.events import Floats
+from spoolwatch.features.postfix_lines import (
+    ACTIVE,
+    AGENT,
+    BOUNCED,
+    COMMAND,
+    DEFERRED,
+    DELIVERY,
+    EXPIRED,
+    FIRST,
+    ID,
+    MAILBOX,
+    MESSAGE_ID,
+    NAME,
+    NOTHING,
+    NUMBER,
+    OTHER,
+    OTHER_ID,
+    OUTCOME,
+    PICKUP,
+    PROXIED,
+    REMOVED,
+    SAYS,
+    SECOND,
+    SENT,
+    TRUSTED,
 )
-_PICKUP = re.compile(r"\d{1,10}")
-_EARLIER_ID = re.compile(r" orig_(?:queue_)?id=(\w+)(?:, orig_client=\S+)?$")
-_ACTIVE = re.compile(rf"<({_ADDRESS})>, (?:size=\d++, nrcpt=(\d{{1,9}})|status=(?:force-)?expired)")
-_DELIVERY = re.compile(
-    rf"(?:<({_ADDRESS})>|([^\s,<]{{1,320}}+)), (?:orig_to=(?:<{_ADDRESS}>|[^\s,<]++), )?relay=([^,]*+), "
-    r"(?:conn_use=\d++, )?(?:delay=(\d{1,9}+(?:\.\d++)?+), )?(?:(?!status=)\w++=[^,]*+, )*+"
-    r"status=(sent|deferred|bounced|SOFTBOUNCE)(?: \((.*))?"
+from spoolwatch.features.postfix_queue import (
+    ACCOUNT_TEXT,
+    ATTEMPTED,
+    CLIENT_TEXT,
+    COPY,
+    LOCAL_USER,
+    LOGIN,
+    MESSAGE_HASH,
+    MOST_WAITING,
+    NUMBERS_WIDTH,
+    OUTSIDER,
+    PIPED,
+    RECIPIENTS,
+    SENDER_TEXT,
+    SENT_BY,
+    TEXT_WIDTH,
+    TRUSTED_CLIENT,
+    UNKNOWN,
+    WAITING,
+    Table,
+    begin,
+    find,
+    index_message_id,
+    with_message_id,
 )
-_HANDED_ON = re.compile(r"(?:queued|forwarded) as (\w+)\)$")
-_TRUSTED = re.compile(r"127\.|10\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|::1$|f[cd]\w\w:|local$")
-_MAILBOX_AGENTS = frozenset({"local", "virtual", "lmtp"})
-_MAILBOX_COMMANDS = re.compile("dovecot|maildrop|cyrus|procmail|lda|dbmail")
-_OUTCOMES: dict[str, Outcome] = {"sent": "sent", "bounced": "bounced", "deferred": "deferred", "SOFTBOUNCE": "deferred"}
+from spoolwatch.features.postfix_text import AT, NEWLINE, PLUS, Bytes, Longs, digest, literal
+from spoolwatch.models.compiled import leaf
 
-Handler = Callable[[str, str, str, str, str], None]
+# The shapes of event. A shape's texts go to its own row of the output, a line each, in the order of its Struct's.
+SUCCESS, FAILURE, SENDING, BOUNCE, RECEIPT, SHAPES = range(6)
+# An event's numbers. FLAG is `opens` for an attempt and `local` for a sending.
+SHAPE, LINE, COUNT, RESULT, FLAG, EVENT_WIDTH = range(6)
+EVENTS_PER_LINE = 4
+LONGEST_ADDRESS, LONGEST_REPLY = 320, 300
+TEXT_PER_LINE = TEXT_WIDTH + LONGEST_ADDRESS + LONGEST_REPLY
+
+Output = tuple[Longs, Bytes, Longs]
+"""The events' numbers; each shape's texts; how much of each shape's text is used, then the count of events."""
+
+_RETRY_DELAY = 300  # Postfix waits at least this long before a retry (minimal_backoff_time)
+_LOCAL, _CLIENT = literal("local"), literal("client=")
+_CAPITAL_A, _CAPITAL_Z, _TO_LOWER = ord("A"), ord("Z"), ord("a") - ord("A")
 
 
-def _mailbox(address: str) -> str:
-    """Without its `+extension`."""
-    if "+" not in address[1:]:
-        return address
-    user, at, domain = address.partition("@")
-    return user[0] + user[1:].partition("+")[0] + at + domain if user else address
+@leaf
+def _copy(target: Bytes, at: int, source: Bytes, most: int, lower: bool) -> int:
+    """Writes a line of at most `most` bytes; returns where its newline is."""
+    for byte in source[: most - 1]:
+        if byte == NEWLINE:
+            break
+        target[at] = byte + _TO_LOWER if lower and _CAPITAL_A <= byte <= _CAPITAL_Z else byte
+        at += 1
+    target[at] = NEWLINE
+    return at
 
 
-class Joiner:
-    """`handlers` has one for each word that can follow a queue id.
+@leaf
+def _take_origin(table: Table, copy: int, original: int) -> None:
+    _, numbers, texts, _, changed = table
+    numbers[copy, SENT_BY], changed[copy] = numbers[original, SENT_BY], True
+    for at in range(SENDER_TEXT):
+        texts[copy, at] = texts[original, at]
 
-    Each takes the time stamp, the origin (host and instance), the daemon, the queue id and the rest of the line.
-    """
 
-    def __init__(self, queue: OpenQueue, seconds: Callable[[str], float]) -> None:
-        self.events: list[TrafficEvent] = []
-        self.handlers: dict[str, Handler] = {
-            "client=": self._client,
-            "uid=": self._pickup,
-            "message-id=": self._message_id,
-            "from=": self._active,
-            "to=": self._delivery,
-            "removed": self._removed,
-        }
-        self._queue, self._messages, self._seconds = queue, queue.messages, seconds
+@leaf
+def _inherit(table: Table, copy: int, original: int, line: Bytes, row: Longs) -> None:
+    _, numbers, _, _, changed = table
+    if original >= 0 and original != copy:
+        _take_origin(table, copy, original)
+        for at in range(ATTEMPTED, NUMBERS_WIDTH):
+            numbers[copy, at] = numbers[original, at]
+        numbers[original, COPY], changed[original] = digest(line, row[ID], row[ID + 1], 0), True
 
-    def _client(self, _stamp: str, origin: str, _daemon: str, queue_id: str, rest: str) -> None:
-        if match := _CLIENT.match(rest):
-            client, login = match.groups()
-            account = login.lower() if login else f"client={client}" if _TRUSTED.match(client) else ""
-            self._begin(origin, queue_id, client, account, rest)
 
-    def _pickup(self, _stamp: str, origin: str, _daemon: str, queue_id: str, rest: str) -> None:
-        if match := _PICKUP.match(rest):
-            self._begin(origin, queue_id, "local", f"uid={match[0]}", rest)
+@leaf
+def _start(table: Table, line: Bytes, row: Longs) -> None:
+    slot = begin(table, row[NAME])
+    numbers, text, first = table[1][slot], table[2][slot], line[row[FIRST] : row[FIRST + 1]]
+    room = SENDER_TEXT - ACCOUNT_TEXT
+    if row[SAYS] == PICKUP:
+        numbers[SENT_BY] = LOCAL_USER
+        _copy(text, CLIENT_TEXT, _LOCAL, ACCOUNT_TEXT, False)
+        _copy(text, ACCOUNT_TEXT, first, room, False)
+    else:
+        numbers[SENT_BY] = OUTSIDER
+        _copy(text, CLIENT_TEXT, first, ACCOUNT_TEXT, False)
+        login = line[row[SECOND] : row[SECOND + 1]]
+        if len(login):
+            numbers[SENT_BY] = LOGIN
+            _copy(text, ACCOUNT_TEXT, login, room, True)
+        elif row[TRUSTED]:
+            numbers[SENT_BY] = TRUSTED_CLIENT
+            _copy(text, _copy(text, ACCOUNT_TEXT, _CLIENT, room, False), first, ACCOUNT_TEXT, False)
+    _inherit(table, slot, find(table, row[OTHER]), line, row)
 
-    def _begin(self, origin: str, queue_id: str, client: str, account: str, rest: str) -> None:
-        message = self._queue.begin(origin + queue_id, client, account)
-        if " orig_" in rest and (earlier := _EARLIER_ID.search(rest)):
-            self._inherit(message, queue_id, origin + earlier[1])
 
-    def _message_id(self, _stamp: str, origin: str, _daemon: str, queue_id: str, rest: str) -> None:
-        name = origin + queue_id
-        message = self._messages.get(name)
-        if message is None or message.recipients:
-            message = self._queue.begin(name)
-        earlier = self._queue.identify(name, rest[:255]) if len(rest) > 2 and not message.message_id else None
-        # Only mail from inside can be a filter's copy; a login's message is always its own.
-        if earlier and (not message.client or message.account.startswith(("client=", "uid="))):
-            self._inherit(message, queue_id, earlier)
+@leaf
+def _identify(table: Table, slot: int, line: Bytes, row: Longs) -> None:
+    numbers = table[1][slot]
+    if row[NUMBER] == 0 or numbers[MESSAGE_HASH]:
+        return
+    numbers[MESSAGE_HASH] = row[NUMBER]
+    original = with_message_id(table, row[NUMBER])
+    # Only mail from inside can be a filter's copy; a login's message is always its own.
+    if original >= 0 and numbers[SENT_BY] != OUTSIDER and numbers[SENT_BY] != LOGIN:
+        _inherit(table, slot, original, line, row)
+    else:
+        index_message_id(table, slot)
 
-    def _inherit(self, copy: Queued, queue_id: str, name: str) -> None:
-        original = self._messages.get(name)
-        if original is None or original is copy:
-            return
-        copy.client, copy.account, copy.attempted = original.client, original.account, original.attempted
-        copy.waiting = set(original.waiting) if original.waiting else None
-        original.copies = (*original.copies[-_MOST_COPIES:], queue_id)
-        self._queue.changed.add(name)
 
-    def _active(self, stamp: str, origin: str, _daemon: str, queue_id: str, rest: str) -> None:
-        if not (match := _ACTIVE.match(rest)):
-            return
-        name = origin + queue_id
-        if match[2] is None:
-            self._expired(self._seconds(stamp), self._messages.get(name))
-            return
-        message = self._messages.get(name) or self._queue.begin(name)
-        if not message.recipients:
-            message.sender, message.recipients = match[1].lower(), int(match[2]) or 1
-            self._queue.changed.add(name)
-
-    def _expired(self, time: float, message: Queued | None) -> None:
-        if message and message.account:
-            self.events.append(Bounced(time, 0.0, message.account, 1))
-
-    def _removed(self, _stamp: str, origin: str, _daemon: str, queue_id: str, _rest: str) -> None:
-        message = self._messages.get(name := origin + queue_id)
-        if message and not (message.piped and not message.copies):
-            self._queue.remove(name)
-
-    def _delivery(self, stamp: str, origin: str, daemon: str, queue_id: str, rest: str) -> None:
-        if not (match := _DELIVERY.match(rest)):
-            return
-        bracketed, bare, relay, waited, status, reply = match.groups("")
-        time, delay, outcome = self._seconds(stamp), float(waited or 0), _OUTCOMES[status]
-        message = self._messages.get(name := origin + queue_id) or self._queue.begin(name)
-        local = daemon in _MAILBOX_AGENTS or (daemon == "pipe" and bool(_MAILBOX_COMMANDS.search(relay)))
-        piped = daemon == "pipe" and not local
-        if outcome == "sent" and ((piped and message.copies) or self._handed_on(message, origin, reply)):
-            return
-        recipient, recipients = (bracketed or bare).lower(), message.recipients or 1
-        first = self._count_once(message, recipient, delay, again=piped or outcome == "deferred")
-        if outcome == "sent":
-            if first:
-                self.events.append(Attempt(time, delay, outcome, not message.attempted, recipients))
-        elif first or outcome == "bounced":
-            failure = recipient.rpartition("@")[2], reply.removesuffix(")")[:LONGEST_REPLY], message.account
-            self.events.append(Attempt(time, delay, outcome, first and not message.attempted, recipients, *failure))
-        if first:
-            self._first_attempt(time, delay, message, queue_id, recipient, local, outcome)
-        if outcome == "bounced" and message.account:
-            self.events.append(Bounced(time, delay, message.account, recipients))
-        message.attempted, message.piped = True, message.piped or piped
-        self._queue.changed.add(name)
-
-    def _handed_on(self, message: Queued, origin: str, reply: str) -> bool:
-        """Whether the message only went to another queue id of this log, whose lines say what became of it."""
-        if " as " not in reply or not (match := _HANDED_ON.search(reply)):
-            return False
-        if match[1] in message.copies:
-            return True
-        copy = self._messages.get(name := origin + match[1])
-        if copy is None or copy is message:
-            return False
-        copy.client, copy.account = message.client, message.account
-        self._queue.changed.add(name)
+@leaf
+def _handed_on(table: Table, slot: int, row: Longs) -> bool:
+    """Whether the message only went to another queue id of this log, whose lines say what became of it."""
+    copy, last_copy = find(table, row[OTHER]), table[1][slot, COPY]
+    if copy >= 0 and copy != slot:
+        _take_origin(table, copy, slot)
         return True
+    to_filter = row[AGENT] == COMMAND or (row[OTHER] != 0 and row[TRUSTED] != 0)
+    return bool(last_copy != 0 and (to_filter or last_copy == row[OTHER_ID]))
 
-    @staticmethod
-    def _count_once(message: Queued, recipient: str, delay: float, again: bool) -> bool:
-        waiting = message.waiting
-        if waiting and crc32(recipient.encode()) in waiting:
+
+@leaf
+def _is_first(numbers: Longs, row: Longs, delay: float) -> bool:
+    waiting = numbers[WAITING]
+    for at in range(waiting):
+        if numbers[WAITING + 1 + at] == row[NUMBER]:
             return False
-        full = waiting is not None and len(waiting) >= MOST_WAITING
-        if again and not full:
-            message.waiting = waiting = waiting or set()
-            waiting.add(crc32(recipient.encode()))
-        # Where earlier attempts may have gone unrecorded, only the delay tells a retry.
-        return delay < _RETRY_DELAY or not (full or not message.client)
+    if waiting == MOST_WAITING:
+        return bool(delay < _RETRY_DELAY and numbers[ATTEMPTED] < numbers[RECIPIENTS])
+    if row[OUTCOME] == DEFERRED or row[AGENT] == COMMAND:
+        numbers[WAITING + 1 + waiting], numbers[WAITING] = row[NUMBER], waiting + 1
+    # Where earlier attempts may have gone unseen, only the delay tells a retry.
+    return bool(delay < _RETRY_DELAY or numbers[SENT_BY] != UNKNOWN)
 
-    def _first_attempt(
-        self, time: float, delay: float, message: Queued, queue_id: str, recipient: str, local: bool, outcome: Outcome
-    ) -> None:
-        client, account, sender = message.client, message.account, message.sender
-        # A trusted client that only brings mail for our own mailboxes is a gateway, not a sender.
-        if account and not (local and account.startswith("client=")):
-            recipients = message.recipients or 1
-            self.events.append(Sent(time, delay, account, queue_id, client, sender, recipient, recipients, local))
-        # Mail from outside is for one of our mailboxes even when it is relayed on. Postfix's own notices are no flood.
-        if (local or not account) and (client or sender) and outcome != "bounced":
-            self.events.append(Received(time, delay, _mailbox(recipient), queue_id, client, sender))
+
+@leaf
+def _emit(output: Output, shape: int, line_number: int, count: int, outcome: int, flag: bool) -> None:
+    events, _, used = output
+    event = events[used[SHAPES]]
+    event[SHAPE], event[LINE], event[COUNT], event[RESULT], event[FLAG] = shape, line_number, count, outcome, flag
+    used[SHAPES] += 1
+
+
+@leaf
+def _say(output: Output, shape: int, text: Bytes, most: int, lower: bool) -> None:
+    _, texts, used = output
+    used[shape] = _copy(texts[shape], used[shape], text, most, lower) + 1
+
+
+@leaf
+def _say_origin(output: Output, shape: int, queue_id: Bytes, text: Bytes) -> None:
+    _say(output, shape, queue_id, LONGEST_ADDRESS, False)
+    _say(output, shape, text[CLIENT_TEXT:], LONGEST_ADDRESS, False)
+    _say(output, shape, text[SENDER_TEXT:], LONGEST_ADDRESS, False)
+
+
+@leaf
+def _last_at(address: Bytes) -> int:
+    for at in range(len(address) - 1, -1, -1):
+        if address[at] == AT:
+            return at
+    return len(address)
+
+
+@leaf
+def _say_mailbox(output: Output, address: Bytes) -> None:
+    """Without its `+extension`."""
+    domain = end = _last_at(address)
+    for at in range(domain - 1, 0, -1):
+        if address[at] == PLUS:
+            end = at
+    _say(output, RECEIPT, address[:end], LONGEST_ADDRESS // 2, True)
+    output[2][RECEIPT] -= 1
+    _say(output, RECEIPT, address[domain:], LONGEST_ADDRESS // 2, True)
+
+
+@leaf
+def _deliver(table: Table, slot: int, line: Bytes, row: Longs, at: int, delay: float, output: Output) -> None:
+    numbers, text, recipient = table[1][slot], table[2][slot], line[row[FIRST] : row[FIRST + 1]]
+    outcome, local, count = row[OUTCOME], row[AGENT] == MAILBOX, max(numbers[RECIPIENTS], 1)
+    first, sent_by, queue_id = _is_first(numbers, row, delay), numbers[SENT_BY], line[row[ID] : row[ID + 1]]
+    opens = first and numbers[ATTEMPTED] == 0
+    numbers[ATTEMPTED] += first
+    numbers[PIPED] |= row[AGENT] == COMMAND
+    if first and outcome == SENT:
+        _emit(output, SUCCESS, at, count, outcome, opens)
+    elif first or outcome == BOUNCED:
+        _emit(output, FAILURE, at, count, outcome, opens)
+        _say(output, FAILURE, recipient[_last_at(recipient) + 1 :], LONGEST_ADDRESS, True)
+        _say(output, FAILURE, line[row[SECOND] : row[SECOND + 1]], LONGEST_REPLY, False)
+        _say(output, FAILURE, text[ACCOUNT_TEXT:], LONGEST_ADDRESS, False)
+    # A trusted client that brings mail for our own mailboxes is a gateway, not a sender.
+    accountable = sent_by >= LOGIN and not (local and sent_by == TRUSTED_CLIENT)
+    if first and accountable:
+        _emit(output, SENDING, at, count, outcome, local)
+        _say(output, SENDING, text[ACCOUNT_TEXT:], LONGEST_ADDRESS, False)
+        _say_origin(output, SENDING, queue_id, text)
+        _say(output, SENDING, recipient, LONGEST_ADDRESS, True)
+    if outcome == BOUNCED and accountable:
+        _bounce(output, at, count, text)
+    # Mail from outside is for one of our mailboxes even when it is relayed on. Postfix's own notices are no flood.
+    notice = sent_by == UNKNOWN and text[SENDER_TEXT] == NEWLINE
+    if first and (local or sent_by == OUTSIDER) and outcome != BOUNCED and not notice:
+        _emit(output, RECEIPT, at, count, outcome, False)
+        _say_mailbox(output, recipient)
+        _say_origin(output, RECEIPT, queue_id, text)
+
+
+@leaf
+def _bounce(output: Output, at: int, count: int, text: Bytes) -> None:
+    _emit(output, BOUNCE, at, count, BOUNCED, False)
+    _say(output, BOUNCE, text[ACCOUNT_TEXT:], LONGEST_ADDRESS, False)
+
+
+@leaf
+def join_lines(table: Table, data: Bytes, starts: Longs, rows: Longs, delays: Floats, output: Output) -> None:
+    names, numbers, texts, _, changed = table
+    for at in range(len(rows)):
+        row, line = rows[at], data[starts[at] : starts[at + 1]]
+        says = row[SAYS]
+        if says == NOTHING:
+            continue
+        if says <= PICKUP:
+            _start(table, line, row)
+            continue
+        slot = find(table, row[NAME])
+        # A Message-ID comes before the message is queued, so here the id has been used again.
+        if says <= DELIVERY and (slot < 0 or (says == MESSAGE_ID and numbers[slot, RECIPIENTS])):
+            slot = begin(table, row[NAME])
+        if slot < 0:
+            continue
+        changed[slot] = True
+        if says == MESSAGE_ID:
+            _identify(table, slot, line, row)
+        elif says == ACTIVE and numbers[slot, RECIPIENTS] == 0:
+            numbers[slot, RECIPIENTS] = row[NUMBER]
+            _copy(texts[slot], SENDER_TEXT, line[row[FIRST] : row[FIRST + 1]], TEXT_WIDTH - SENDER_TEXT, True)
+        elif says == DELIVERY and not (row[OUTCOME] == SENT and _handed_on(table, slot, row)):
+            _deliver(table, slot, line, row, at, delays[at], output)
+        elif says == EXPIRED and numbers[slot, SENT_BY] >= LOGIN:
+            _bounce(output, at, 1, texts[slot])
+        elif says == PROXIED:
+            _handed_on(table, slot, row)
+        # A command may give the message back after its id is removed, so such a one stays until it gives way.
+        elif says == REMOVED and (numbers[slot, COPY] or not numbers[slot, PIPED]):
+            names[slot] = 0

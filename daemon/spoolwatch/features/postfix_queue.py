@@ -1,88 +1,96 @@
-"""The messages that a Postfix log has begun and not yet removed, kept across restarts.
+"""The messages that a Postfix log has begun and not yet removed: a table of fixed size that is kept across restarts.
 
-Past the limit the oldest are dropped: their later lines still count for the host, but name no login.
+Where a bucket is full its oldest message gives way. That one's later lines still count for the host, but name no login.
 """
 
-from itertools import islice
+import numpy as np
 
-from msgspec import Struct
+from spoolwatch.events import Flags, Shelf
+from spoolwatch.features.postfix_text import Bytes, Longs
+from spoolwatch.models.compiled import leaf
 
-from spoolwatch.events import Shelf
-from spoolwatch.packing import pack, unpack
+_WAYS, _BUCKETS = 8, 8192
+MOST_OPEN = _WAYS * _BUCKETS
+MOST_WAITING = 16
 
-MOST_OPEN = 50_000
+# A message's numbers. COPY is the hash of the queue id under which a filter last gave it back. WAITING counts the
+# hashes that follow it: recipients that are counted already and will be logged again.
+SERIAL, MESSAGE_HASH, INDEXED, RECIPIENTS, COPY, PIPED, SENT_BY, ATTEMPTED, WAITING = range(9)
+NUMBERS_WIDTH = WAITING + 1 + MOST_WAITING
+# Who sent it. UNKNOWN is Postfix itself, or a message whose start was not seen.
+UNKNOWN, OUTSIDER, LOGIN, LOCAL_USER, TRUSTED_CLIENT = range(5)
+# Its texts, each ending in a newline.
+CLIENT_TEXT, ACCOUNT_TEXT, SENDER_TEXT, TEXT_WIDTH = 0, 48, 176, 304
+
+Table = tuple[Longs, Longs, Bytes, Longs, Flags]
+"""Each slot's name (0 when free), numbers and texts; slots by Message-ID, then the last serial; which slots changed."""
 
 
-class Queued(Struct, array_like=True, gc=False):
-    """One queue id."""
+@leaf
+def find(table: Table, name: int) -> int:
+    names = table[0]
+    for slot in range((name >> 1) % _BUCKETS, MOST_OPEN if name else 0, _BUCKETS):
+        if names[slot] == name:
+            return slot
+    return -1
 
-    serial: int
-    client: str = ""
-    """The SMTP client's address or `local`; empty when Postfix made the message, or its start was not seen."""
-    account: str = ""
-    """The login, local user or trusted client that sent it."""
-    message_id: str = ""
-    sender: str = ""
-    recipients: int = 0
-    attempted: bool = False
-    waiting: set[int] | None = None
-    """Checksums of the recipients that are counted already, and will be logged again."""
-    copies: tuple[str, ...] = ()
-    """The queue ids under which a content filter gave it back."""
-    piped: bool = False
-    """A command took it, and may give it back after this id is removed."""
+
+@leaf
+def begin(table: Table, name: int) -> int:
+    """A blank message of this name, in place of any other."""
+    names, numbers, texts, index, changed = table
+    slot = find(table, name)
+    if slot < 0:
+        slot = (name >> 1) % _BUCKETS
+        for other in range(slot, MOST_OPEN, _BUCKETS):
+            if names[slot] and (names[other] == 0 or numbers[other, SERIAL] < numbers[slot, SERIAL]):
+                slot = other
+    for at in range(WAITING + 1):
+        numbers[slot, at] = 0
+    index[MOST_OPEN] += 1
+    names[slot], numbers[slot, SERIAL], changed[slot] = name, index[MOST_OPEN], True
+    texts[slot, CLIENT_TEXT] = texts[slot, ACCOUNT_TEXT] = texts[slot, SENDER_TEXT] = 10
+    return slot
+
+
+@leaf
+def with_message_id(table: Table, message_hash: int) -> int:
+    names, numbers, _, index, _ = table
+    slot = int(index[message_hash % MOST_OPEN])
+    return slot if names[slot] and numbers[slot, INDEXED] and numbers[slot, MESSAGE_HASH] == message_hash else -1
+
+
+@leaf
+def index_message_id(table: Table, slot: int) -> None:
+    _, numbers, _, index, changed = table
+    at = numbers[slot, MESSAGE_HASH] % MOST_OPEN
+    if numbers[index[at], MESSAGE_HASH] % MOST_OPEN == at:
+        numbers[index[at], INDEXED], changed[index[at]] = 0, True
+    index[at], numbers[slot, INDEXED] = slot, 1
 
 
 class OpenQueue:
-    """A name is the host, the instance and the queue id. Whoever changes a `Queued` adds its name to `changed`."""
-
     def __init__(self, shelf: Shelf) -> None:
         self._shelf = shelf
-        stored = ((name.decode(), unpack(value, Queued)) for name, value in shelf.items())
-        self.messages = dict(sorted(stored, key=lambda pair: pair[1].serial))
-        self.changed: set[str] = set()
-        self._stored = set(self.messages)
-        self._serial = max((message.serial for message in self.messages.values()), default=0)
-        self._names: dict[str, list[str]] = {}
-        for name, message in self.messages.items():
-            if message.message_id:
-                self._names.setdefault(message.message_id, []).append(name)
-
-    def begin(self, name: str, client: str = "", account: str = "") -> Queued:
-        if name in self.messages:
-            self.remove(name)
-        elif len(self.messages) >= MOST_OPEN:
-            for oldest in list(islice(self.messages, MOST_OPEN // 10)):
-                self.remove(oldest)
-        self._serial += 1
-        message = self.messages[name] = Queued(self._serial, client, account)
-        self.changed.add(name)
-        return message
-
-    def identify(self, name: str, message_id: str) -> str | None:
-        """Records the Message-ID, and returns the name of the latest other open message that has it."""
-        self.messages[name].message_id = message_id
-        self.changed.add(name)
-        names = self._names.setdefault(message_id, [])
-        names.append(name)
-        return names[-2] if len(names) > 1 else None
-
-    def remove(self, name: str) -> None:
-        message_id = self.messages.pop(name).message_id
-        if names := self._names.get(message_id):
-            names.remove(name)
-            if not names:
-                del self._names[message_id]
-        if name in self._stored:
-            self.changed.add(name)
-        else:
-            self.changed.discard(name)
+        names, index = np.zeros(MOST_OPEN, np.int64), np.zeros(MOST_OPEN + 1, np.int64)
+        numbers, texts = np.zeros((MOST_OPEN, NUMBERS_WIDTH), np.int64), np.zeros((MOST_OPEN, TEXT_WIDTH), np.uint8)
+        for key, value in shelf.items():
+            slot, stored = int.from_bytes(key), np.frombuffer(value[TEXT_WIDTH:], "<i8")
+            names[slot], numbers[slot], texts[slot] = stored[0], stored[1:], np.frombuffer(value, np.uint8, TEXT_WIDTH)
+            index[MOST_OPEN] = max(index[MOST_OPEN], numbers[slot, SERIAL])
+            if numbers[slot, INDEXED]:
+                index[numbers[slot, MESSAGE_HASH] % MOST_OPEN] = slot
+        self.table: Table = names, numbers, texts, index, np.zeros(MOST_OPEN, np.bool_)
+        self._stored = names != 0
 
     def save(self) -> None:
-        kept = {name for name in self.changed if name in self.messages}
-        self._shelf.put_many((name.encode(), pack(self.messages[name])) for name in kept)
-        for name in self.changed - kept:
-            self._shelf.delete(name.encode())
-            self._stored.discard(name)
-        self._stored |= kept
-        self.changed.clear()
+        names, numbers, texts, _, changed = self.table
+        slots = np.flatnonzero(changed)
+        is_open = names[slots] != 0
+        for slot in slots[self._stored[slots] & ~is_open].tolist():
+            self._shelf.delete(slot.to_bytes(4))
+        self._shelf.put_many(
+            (slot.to_bytes(4), texts[slot].tobytes() + np.append(names[slot], numbers[slot]).astype("<i8").tobytes())
+            for slot in slots[is_open].tolist()
+        )
+        self._stored[slots], changed[slots] = is_open, False
