@@ -11,9 +11,9 @@ from spoolwatch.engine.episodes import adopt, is_adopting, is_holding
 from spoolwatch.engine.row_layout import (
     AGE,
     BLOCK_FIELDS,
-    BY_BOTH,
     BY_EXEMPLARS,
     BY_MIXTURE,
+    CALIBRATION,
     CATEGORICAL,
     COMPONENTS,
     EPISODE,
@@ -30,7 +30,7 @@ from spoolwatch.engine.row_layout import (
     field_at,
 )
 from spoolwatch.events import Floats, Ints
-from spoolwatch.models.calibration import is_gross, learn_score, rarity
+from spoolwatch.models.calibration import is_gross, learn_score, learn_standing, rarity, standing
 from spoolwatch.models.categories import LABEL_WIDTH, category_surprise, fade_categories, learn_category, values_counted
 from spoolwatch.models.compiled import leaf
 from spoolwatch.models.exemplars import Singles, insist, move_exemplars, offer, remoteness, reopen
@@ -66,15 +66,15 @@ _DENSITY, _PRESENT, WORK_HEAD = range(3)
 
 _FLOOR = 1e-3  # of a field's variance
 _YOUNG_FLOOR = 2.0  # over the rows learned: a few rows understate the spread
-_ATYPICAL = 0.7  # the rarity of the remotest fifth of rows
-_LIGHT = 0.1  # their weight: enough to learn a rare kind of row, too little to make it look common
-_SOFT_NATS = 30.0  # past this a surprise counts as its logarithm, which tames heavy tails
-_MOST_REMOTE = 2.5  # past this the exemplars' rarity counts as its logarithm: being far is not by itself an alert
-_MIXTURE_SAY = 0.5
-_ALARM = 3.0  # a rarity past which the mixtures alone can raise an alert,
-_ALARM_SAY = 1.0  # by this much more say
-_LEEWAY = 2.0  # the most that the score may exceed the mixtures' rarity
-_MATURE = 2000.0  # rows, after which one in `_THINNING` stands for the rest
+_ATYPICAL = 0.65  # the rarity of the remotest fifth of rows
+_LIGHT = 0.02  # their weight: enough to learn a rare kind of row, too little to make it look common
+_SOFT_NATS = 12.0  # past this a surprise counts as its logarithm, which tames heavy tails
+_MIXTURE_SAY = 0.12
+_HESITANCE = 8.0
+_VOUCHED = 4.0
+_SLOPE = 1.7
+_YOUNG = 500.0
+_MATURE = 20000.0  # rows, after which one in `_THINNING` stands for the rest
 _THINNING = 4.0
 _RENEWAL = 0.125  # units are renewed whenever the baseline is this much older
 _UNSCORED = 3  # the first rows, which there is nothing to compare with
@@ -139,7 +139,7 @@ def _learn_blocks(row: Floats, scaled: Floats, work: Floats, weight: float, ligh
         mixture = block[MIXTURE:]
         learned = min(row[AGE], rows_learned(mixture))
         gap = own[_DENSITY] / own[_PRESENT] - block[USUAL_DENSITY]
-        block[USUAL_DENSITY] += max(gap, -2.0) * min(1.0, weight * 4 / (min(learned, _MATURE) + 1))
+        block[USUAL_DENSITY] += max(gap, -2.0) * min(1.0, weight * 4 / (min(learned, 2000.0) + 1))
         floor = _FLOOR + _YOUNG_FLOOR / (rows_learned(mixture) + 1)
         part = scaled[first : first + BLOCK_FIELDS]
         learn_row(mixture, part, own[WORK_HEAD:], COMPONENTS, weight * lightness, memory, floor)
@@ -169,21 +169,29 @@ def _softened(value: float, knee: float, width: float) -> float:
 
 
 @leaf
+def _tempered(surprise: float) -> float:
+    return surprise / math.sqrt(4 + abs(surprise))
+
+
+@leaf
 def weigh(
     row: Floats, values: Floats, codes: Ints, labels: Floats, scaled: Floats, distances: Singles, work: Floats
 ) -> Weighing:
     """Changes nothing in the baseline, and leaves in the last three arguments what `teach` needs."""
-    nats = _numeric_surprise(row, values, scaled, work)
+    numeric, nats = len(values), _numeric_surprise(row, values, scaled, work)
     for field in range(len(codes)):
         if codes[field] >= 0:
             nats += category_surprise(row[category_at(len(values), field) :], labels[codes[field]])
-    surprise = _softened(nats, _SOFT_NATS, _SOFT_NATS)
+    surprise = _softened(nats, _SOFT_NATS + numeric, _SOFT_NATS + numeric)
     # Where all rows have been alike a calibration knows no scale, but a few nats can never be very rare.
-    unlikely = min(rarity(row[BY_MIXTURE:], surprise), 1 + 0.6 * max(nats, 0.0))
-    distance = remoteness(row[SAMPLE:], scaled, distances)
-    remote = rarity(row[BY_EXEMPLARS:], distance)
-    both = _softened(remote, _MOST_REMOTE, 1.0) + _MIXTURE_SAY * unlikely + _ALARM_SAY * max(unlikely - _ALARM, 0.0)
-    return min(rarity(row[BY_BOTH:], both), unlikely + _LEEWAY), both, surprise, distance, remote
+    unlikely = min(rarity(row[CALIBRATION:], surprise), 1 + 0.6 * max(nats, 0.0))
+    distance = remoteness(row[SAMPLE:], scaled, distances) if row[ROWS] > 1 else 0.0
+    remote = standing(row[BY_EXEMPLARS:], distance)
+    strange = remote + _MIXTURE_SAY * standing(row[BY_MIXTURE:], _tempered(surprise))
+    strange *= row[ROWS] / (row[ROWS] + _HESITANCE)
+    nominal = (max(_SLOPE * strange, 0.0) + math.log1p(math.exp(-_SLOPE * abs(strange)))) * math.log10(math.e)
+    score = max(nominal, _softened(unlikely, _VOUCHED, 1.0) if unlikely > _VOUCHED else 0.0)
+    return score, unlikely, surprise, distance, remote
 
 
 @leaf
@@ -200,7 +208,7 @@ def teach(
     memory: float,
 ) -> None:
     """Learns the row just weighed, unless it is a gross outlier or part of an incident."""
-    score, both, surprise, distance, remote = weighing
+    _, unlikely, surprise, distance, remote = weighing
     numeric = len(values)
     if is_holding(row[EPISODE:]):
         return
@@ -208,16 +216,19 @@ def teach(
     for field in range(len(codes)):
         if codes[field] >= 0:
             learn_category(row[category_at(numeric, field) :], labels[codes[field]], 1.0, memory)
-    if is_gross(score, threshold) and row[ROWS] > _UNGUARDED and not is_adopting(row[EPISODE:]):
+    if is_gross(unlikely, threshold) and row[ROWS] > _UNGUARDED and not is_adopting(row[EPISODE:]):
         for field in range(numeric):
             note_outlier(row[field_at(numeric, field) :], values[field])
+            if row[ROWS] < _YOUNG:
+                learn_value(row[field_at(numeric, field) :], values[field], 1.0, memory)
+        if row[ROWS] < _YOUNG:
+            learn_score(row[CALIBRATION:], surprise)
         row[NEXT_RENEWAL] = 0.0
     else:
         if row[ROWS] > _UNSCORED:
-            learn_score(row[BY_MIXTURE:], surprise)
-            learn_score(row[BY_EXEMPLARS:], distance)
-        if row[ROWS] > _UNSCORED + 2:
-            learn_score(row[BY_BOTH:], both)
+            learn_score(row[CALIBRATION:], surprise)
+            learn_standing(row[BY_MIXTURE:], _tempered(surprise))
+            learn_standing(row[BY_EXEMPLARS:], distance)
         _learn_numeric(row, values, scaled, distances, work, remote, memory)
     if row[ROWS] >= row[NEXT_RENEWAL]:
         renew(row, numeric, work)

@@ -1,6 +1,6 @@
 """Where the parts of one key's baseline of independent rows lie in its row of the bank.
 
-In order: a head, the episode, three calibrations, the exemplars, the numeric fields, the blocks, the categorical
+In order: a head, the episode, a calibration, two standings, the exemplars, the numeric fields, the blocks, the categorical
 fields. A block is the mixture over one run of numeric fields. Each field also keeps its last flagged value.
 """
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from spoolwatch.engine.episodes import EPISODE_WIDTH
 from spoolwatch.events import Floats
-from spoolwatch.models.calibration import CALIBRATION_WIDTH
+from spoolwatch.models.calibration import CALIBRATION_WIDTH, STANDING_WIDTH
 from spoolwatch.models.categories import CATEGORY_WIDTH, LABEL_WIDTH
 from spoolwatch.models.compiled import leaf
 from spoolwatch.models.exemplars import exemplars_width
@@ -20,10 +20,10 @@ COMPONENTS = 4
 
 # AGE counts the rows learned since the last new normal.
 NUMERIC, CATEGORICAL, ROWS, AGE, NEXT_RENEWAL, HAS_FLAGGED, EPISODE = range(7)
-BY_MIXTURE = EPISODE + EPISODE_WIDTH
-BY_EXEMPLARS = BY_MIXTURE + CALIBRATION_WIDTH
-BY_BOTH = BY_EXEMPLARS + CALIBRATION_WIDTH
-SAMPLE = BY_BOTH + CALIBRATION_WIDTH
+CALIBRATION = EPISODE + EPISODE_WIDTH
+BY_MIXTURE = CALIBRATION + CALIBRATION_WIDTH
+BY_EXEMPLARS = BY_MIXTURE + STANDING_WIDTH
+SAMPLE = BY_EXEMPLARS + STANDING_WIDTH
 
 LAST_VALUE, LAST_LABEL = SCALE_WIDTH, CATEGORY_WIDTH
 # A block starts with the log density that its mixture usually gives, per value.

@@ -69,7 +69,7 @@ def _judge_rows(
         if row[NEXT_RENEWAL] < row[ROWS]:  # it has been given more fields
             renew(row, values.shape[1], work)
         weighing = weigh(row, values[i], codes[i], labels, scaled, distances, work)
-        scores[i], flagged[i] = weighing[0], row[ROWS] >= WARM_ROWS and weighing[0] > threshold
+        scores[i], flagged[i] = weighing[0], row[ROWS] >= WARM_ROWS and weighing[1] > threshold
         events[i] = step_episode(row[EPISODE:], flagged[i], calm, lasting)
         if flagged[i]:
             remember_flagged(row, values[i], codes[i], labels)

@@ -18,6 +18,12 @@ _RUNGS = 14  # each is passed by about 1 in e, so the last by about one in a mil
 _SPREAD = _RUNGS * _RUNG
 CALIBRATION_WIDTH = _SPREAD + 1
 
+_MEAN, _DEVIATION = 1, 2
+STANDING_WIDTH = 3
+
+_STANDING_MEMORY = 4000.0
+_STANDING_CLIP = 3.0
+_STANDING_PRIOR = 5.0  # a fresh standing is as if from this many scores, around 0 and about 1 from it
 _MEMORY = 1000.0  # scores per rung: rare rungs remember far longer than common ones
 _BORROWED = 4.0  # a rung starts as this many scores like those of the rung below
 _LARGEST_EXCESS = 6.0  # times the mean: an exponential tail loses 0.25% by this cap
@@ -88,6 +94,22 @@ def learn_score(state: Floats, score: float) -> None:
         state[at + _EXCESS] += step * (min(excess, _LARGEST_EXCESS * height) - state[at + _EXCESS])
         state[at + _PASSING] += step * ((excess > height) - state[at + _PASSING])
         excess -= height
+
+
+@leaf
+def standing(state: Floats, score: float) -> float:
+    """The score in mean deviations from the mean. It knows nothing of the tail, and so ranks more steadily."""
+    return (score - state[_MEAN]) / max(1 + state[_DEVIATION], _SMALLEST_SPREAD)
+
+
+@leaf
+def learn_standing(state: Floats, score: float) -> None:
+    state[_COUNT] += 1
+    step = 2 / (min(state[_COUNT], _STANDING_MEMORY) + _STANDING_PRIOR + 1)
+    deviation = max(1 + state[_DEVIATION], _SMALLEST_SPREAD)
+    clipped = min(max(standing(state, score), -_STANDING_CLIP), _STANDING_CLIP)
+    state[_MEAN] += step * clipped * deviation
+    state[_DEVIATION] = deviation * (1 + step * (abs(clipped) - 1)) - 1
 
 
 @leaf

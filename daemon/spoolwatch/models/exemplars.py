@@ -20,8 +20,11 @@ EXEMPLARS = 64
 _USED, _OFFERED, _WEIGHTS = range(3)
 _VALUES = _WEIGHTS + EXEMPLARS // 2
 
-_GROUPS = 4  # the nearest of each is taken, so one stray exemplar hides nothing
-_REACH = 2.0  # past this a difference counts in proportion, not squared, so one wild field does not drown the rest
+_GROUPS = 5  # the nearest of each is taken, so one stray exemplar hides nothing
+_LEAST_REACH = 1.0
+_REACH = 40.0  # past this a difference counts in proportion, not squared, so one wild field does not drown the rest
+_GAIN = 4.0
+_NEAR = 0.4
 _LEAST_PULL = 0.03
 _TURNOVER = 1000.0  # offers that an exemplar outlasts, on average
 
@@ -48,7 +51,7 @@ def _nearest(state: Floats, group: int, distances: Singles) -> int:
 @leaf
 def remoteness(state: Floats, x: Floats, distances: Singles) -> float:
     """The log of the typical difference per dimension from the nearest exemplars. Fills `distances` for `offer`."""
-    table, present, reach = state[_VALUES:].view(np.float32), 0, np.float32(_REACH)
+    table, present, reach = state[_VALUES:].view(np.float32), 0, np.float32(max(_LEAST_REACH, _REACH / max(len(x), 1)))
     for k in range(len(distances)):
         distances[k] = 0.0
     for dim in range(len(x)):
@@ -61,7 +64,7 @@ def remoteness(state: Floats, x: Floats, distances: Singles) -> float:
     total = 0.0
     for group in range(_groups(state)):
         total += math.sqrt(distances[_nearest(state, group, distances)] / max(present, 1))
-    return math.log(0.1 + total / _groups(state))
+    return _GAIN * math.log(_NEAR + total / _groups(state))
 
 
 @leaf

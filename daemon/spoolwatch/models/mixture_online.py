@@ -81,6 +81,11 @@ def nearest_of(work: Floats) -> int:
 
 
 @leaf
+def responsibility(work: Floats, component: int) -> float:
+    return float(work[_SHARES + component])
+
+
+@leaf
 def distance_of(work: Floats) -> float:
     """The squared Mahalanobis distance of the row just scored from that component, over its present values."""
     return float(work[_DISTANCE])
@@ -155,20 +160,41 @@ def _has_missing(x: Floats) -> bool:
 @leaf
 def _whiten(state: Floats, component: int, x: Floats, residual: Floats) -> tuple[float, float]:
     """What `_condition` returns for a whole row, from the stored factor."""
-    dims = np.uint64(len(x))
-    own = state[mixture_width(len(x), component) :]
-    mean, whitener = own[_MEAN:], own[_MEAN + len(x) + len(x) * (len(x) + 1) // 2 :]
-    distance, at = 0.0, np.uint64(0)  # unsigned indices spare a test for wrap-around
+    dims = len(x)
+    own = state[mixture_width(dims, component) :]
+    mean, whitener = own[_MEAN:], own[_MEAN + dims + dims * (dims + 1) // 2 :]
     for i in range(dims):
-        offset = x[i] - mean[i]
-        residual[i] = offset
-        total = 0.0
-        for j in range(i):
-            total += whitener[at] * residual[j]
-            at += np.uint64(1)
-        total += whitener[at] * offset
-        at += np.uint64(1)
-        distance += total * total
+        residual[i] = x[i] - mean[i]
+    # Unsigned indices spare a test for wrap-around, and four rows at once keep the multipliers busy.
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    distance, row, at = 0.0, np.uint64(0), np.uint64(0)
+    for _ in range(dims // 4):
+        second = at + row + one
+        third = second + row + two
+        fourth = third + row + three
+        a = b = c = d = 0.0
+        for j in range(row):
+            a += whitener[at + j] * residual[j]
+            b += whitener[second + j] * residual[j]
+            c += whitener[third + j] * residual[j]
+            d += whitener[fourth + j] * residual[j]
+        a += whitener[at + row] * residual[row]
+        for j in range(row, row + two):
+            b += whitener[second + j] * residual[j]
+        for j in range(row, row + three):
+            c += whitener[third + j] * residual[j]
+        for j in range(row, row + three + one):
+            d += whitener[fourth + j] * residual[j]
+        distance += a * a + b * b + c * c + d * d
+        row += three + one
+        at = fourth + row
+    for _ in range(dims % 4):
+        row += one
+        a = 0.0
+        for j in range(row):
+            a += whitener[at + j] * residual[j]
+        distance += a * a
+        at += row
     return distance, own[_LOG_NORM]
 
 
@@ -343,7 +369,7 @@ def fade(state: Floats, dims: int, most: float) -> None:
 
 @leaf
 def set_grain(state: Floats, dim: int, variance: float) -> None:
-    """A further floor for one dimension, whose values come in steps. It holds from the next `move_component`."""
+    """A further floor for one dimension. It holds from the next `move_component` or `settle`."""
     state[_HEAD + dim] = variance
 
 

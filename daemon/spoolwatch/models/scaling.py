@@ -17,12 +17,12 @@ SCALE_WIDTH = _FIRST + _FIRST_VALUES
 
 _LARGEST = 1e140  # its square, and its ratio to the smallest scale, are still finite
 _SMALLEST_SCALE = 1e-140
-_KNEE = 4.0  # Gaussian fields stay Gaussian
+_KNEE = 6.0  # Gaussian fields stay Gaussian
 _CLIP = 3.0
 _FIRST_CHANGE = 3.0  # what a change is worth in a field that has been constant
 _GRAIN_SHARE = 0.25  # one step of a flag or a count is at most 4 deviations, about what its rarity can justify
 _LATE_VALUES = 30  # a field that joins a running stream is judged after this many
-_WILD = 20.0  # times the median deviation
+_WILD = 50.0  # times the median deviation
 
 
 @leaf
