@@ -53,9 +53,8 @@ class FlowJudge:
         warming = []
         if minutes < steps.WARM_UP_MINUTES or messages < steps.WARM_UP_MESSAGES:
             warming = [f"Regime alerts need an hour of mail and {steps.WARM_UP_MESSAGES} messages."]
-        elif minutes < steps.YOUNG:
-            left = wording.duration((steps.YOUNG - minutes) * steps.MINUTE)
-            warming = [f"For another {left}, only a very large flood raises a regime alert."]
+        elif self._row[steps.WEEKDAY_STEPS] < steps.YOUNG:
+            warming = ["Until a whole weekday has been seen, only a very large flood raises a regime alert."]
         return Outlook(warming, [self._view()] if self._begun() else [])
 
     def save(self) -> None:
@@ -106,8 +105,8 @@ class FlowJudge:
 
     def _view(self) -> RegimeView:
         row, current = self._row, int(self._ledger[visits.CURRENT])
-        descriptions = [f"about {_pace(steps.level(row, regime))}" for regime in range(steps.FLOOD)] + [
-            f"about {_pace(steps.level(row, steps.FLOOD))} or more",
+        descriptions = [f"about {_pace(steps.level(row, regime), 'message')}" for regime in range(steps.FLOOD)] + [
+            f"about {_pace(steps.level(row, steps.FLOOD), 'message')} or more",
             f"mostly spam, which is usually {wording.share(steps.usual_part(row, steps.SPAM))}",
             f"mostly unusual messages, which are usually {wording.share(steps.usual_part(row, steps.ODD))}",
         ]
@@ -118,6 +117,7 @@ class FlowJudge:
         return RegimeView(None, current, since, float(chain[current]), regimes, transition, "seconds", band)
 
 
-def _pace(per_minute: float) -> str:
+def _pace(per_minute: float, noun: str = "") -> str:
     minutes, unit = (1, "a minute") if per_minute >= 1 else (60, "an hour") if per_minute >= 1 / 60 else (1440, "a day")
-    return f"{wording.number(per_minute * minutes)} {unit}"
+    amount = round(per_minute * minutes, 1 if per_minute * minutes < 10 else 0)
+    return f"{wording.counted(amount, noun) if noun else wording.number(amount)} {unit}"

@@ -8,6 +8,7 @@ import math
 from spoolwatch.engine.visits import (
     CLEAR,
     CURRENT,
+    DAY,
     LASTING,
     LEFT,
     NOTHING,
@@ -20,26 +21,28 @@ from spoolwatch.engine.visits import (
     ledger_width,
 )
 from spoolwatch.events import Flags, Floats, Ints
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import leaf
 from spoolwatch.models.hmm_band import BAND_WORK, band_width, extend_band, run_start, start_band
 from spoolwatch.models.hmm_steps import chain_width, count_transition, filter_step, likeliest, start_chain
 
 NORMAL, QUIET, BUSY, FLOOD, SPAM_WAVE, ODD_MAIL, STATES = range(7)
 MINUTE = 60.0
-_DAY = 1440
+_DAY_MINUTES = 1440
 # A tally is four floats.
 MINUTES, MESSAGES, SPAM, ODD, TALLY = range(5)
 
 (
     CLOCK,  # when the open minute began
     STEPS,
+    WEEKDAY_STEPS,
     _LATE,  # messages in a row from before the open minute
     OPEN,  # minutes that the incident has lasted, or 0
     EVENT,
     _FIRST_SPAM,  # the step that first had spam, or 0
     _USUAL_FLOOD,  # messages a minute in the largest recent flood
+    _PEAK,  # and in the busiest recent hour
     _NOW,
-) = range(8)
+) = range(10)
 _HOUR, VISIT, USUAL, _SLOW_HOURS, _FAST_HOURS, CHAIN = range(_NOW + TALLY, _NOW + 7 * TALLY, TALLY)
 LEDGER = CHAIN + chain_width(STATES)
 BAND = LEDGER + ledger_width(STATES)
@@ -47,12 +50,12 @@ WIDTH = BAND + band_width(STATES, runs=200)
 WORK = BAND_WORK + STATES
 
 WARM_UP_MINUTES, WARM_UP_MESSAGES = 60, 20
-# Three days hold a working day, wherever in the week they start.
-YOUNG = 3 * _DAY
+# Weekday minutes before the stream has shown what a working day brings.
+YOUNG = _DAY_MINUTES
 REMINDER = 15
-_MEMORY = 28.0 * _DAY
+_MEMORY = 28.0 * _DAY_MINUTES
 # Of a longer gap only this much is stepped through.
-_LONGEST_GAP = 3 * _DAY
+_LONGEST_GAP = 3 * _DAY_MINUTES
 # Mail comes in bursts: a negative binomial of this shape lets a minute's rate vary by half.
 _SHAPE = 4.0
 # One minute cannot pay for entering a rare regime, so a single burst never does.
@@ -61,41 +64,41 @@ _MOST_EVIDENCE = 6.0
 _DOUBTED = 0.1
 
 
-@kernel
+@leaf
 def _add(row: Floats, tally: int, other: int, memory: float) -> None:
     kept = min(1.0, memory / (row[tally + MINUTES] + row[other + MINUTES]))
     for count in range(TALLY):
         row[tally + count] = (row[tally + count] + row[other + count]) * kept
 
 
-@kernel
+@leaf
 def _clear(row: Floats, tally: int) -> None:
     for count in range(TALLY):
         row[tally + count] = 0.0
 
 
-@kernel
+@leaf
 def _rate(row: Floats, tally: int) -> float:
     return float(row[tally + MESSAGES] / max(row[tally + MINUTES], 1.0))
 
 
-@kernel
+@leaf
 def level(row: Floats, regime: int) -> float:
     """Messages a minute in one of the four regimes of volume. They stay far enough apart to be told apart."""
-    normal = max(_rate(row, USUAL), 1 / _DAY)
+    normal = max(_rate(row, USUAL), 1 / _DAY_MINUTES)
     if regime == QUIET:
         return min(max(_rate(row, _SLOW_HOURS), normal / 20), normal / 2)
     busy = max(_rate(row, _FAST_HOURS), 2 * normal)
-    return normal if regime == NORMAL else busy if regime == BUSY else max(8 * busy, busy + 3)
+    return normal if regime == NORMAL else busy if regime == BUSY else max(8 * busy, 5 * row[_PEAK], busy + 3)
 
 
-@kernel
+@leaf
 def usual_part(row: Floats, part: int) -> float:
     """The usual share of spam, or of odd messages."""
     return float((row[USUAL + part] + 1) / (row[USUAL + MESSAGES] + 2))
 
 
-@kernel
+@leaf
 def _wave_evidence(row: Floats, part: int) -> float:
     """The log odds that this minute's share is halfway from the usual one to all."""
     messages, usual = row[_NOW + MESSAGES], usual_part(row, part)
@@ -106,7 +109,7 @@ def _wave_evidence(row: Floats, part: int) -> float:
     return float(odds / (1 + messages / 10))
 
 
-@kernel
+@leaf
 def _weigh_regimes(row: Floats, log_emission: Floats) -> None:
     """Log-likelihoods, less the terms that all regimes share."""
     messages = row[_NOW + MESSAGES]
@@ -120,27 +123,31 @@ def _weigh_regimes(row: Floats, log_emission: Floats) -> None:
     ordinary = max(log_emission[NORMAL], log_emission[BUSY]) - min(level(row, NORMAL), 1.0) * math.log(2)
     log_emission[SPAM_WAVE], log_emission[ODD_MAIL] = ordinary + spam, ordinary + odd
     log_emission[FLOOD] += max(spam, odd, 0.0)
+    # A first morning can bring twenty times the mail of the night before.
+    if row[WEEKDAY_STEPS] < YOUNG and messages < 20 * level(row, NORMAL):
+        log_emission[FLOOD] = -math.inf
     best = log_emission[likeliest(log_emission, STATES)]
     for regime in range(STATES):
         log_emission[regime] = max(log_emission[regime] - best, -_MOST_EVIDENCE)
 
 
-@kernel
+@leaf
 def _learn_levels(row: Floats) -> None:
     _add(row, USUAL, _NOW, _MEMORY)
     _add(row, _HOUR, _NOW, _MEMORY)
     if row[_HOUR + MINUTES] == 60:
         _add(row, _FAST_HOURS if _rate(row, _HOUR) > _rate(row, USUAL) else _SLOW_HOURS, _HOUR, _MEMORY / 2)
+        row[_PEAK] = max(_rate(row, _HOUR), row[_PEAK] * (1 - 60 / _MEMORY))
         _clear(row, _HOUR)
 
 
-@kernel
+@leaf
 def adopt(row: Floats) -> None:
     """Makes the present visit's traffic the usual traffic, with the weight of a day, and closes the incident."""
     row[OPEN] = 0.0
     if row[LEDGER + CURRENT] >= FLOOD and row[VISIT + MINUTES]:
         for count in range(TALLY):
-            row[USUAL + count] = row[VISIT + count] * _DAY / row[VISIT + MINUTES]
+            row[USUAL + count] = row[VISIT + count] * _DAY_MINUTES / row[VISIT + MINUTES]
         _clear(row, _SLOW_HOURS)
         _clear(row, _FAST_HOURS)
         _clear(row, VISIT)
@@ -148,29 +155,28 @@ def adopt(row: Floats) -> None:
         row[LEDGER + CLEAR] = -LASTING
 
 
-@kernel
+@leaf
 def _is_news(row: Floats) -> bool:
     regime, rate, rare = int(row[LEDGER + CURRENT]), _rate(row, VISIT), is_rare_visit(row[LEDGER:BAND], True)
     if row[STEPS] - row[LEDGER + STAYED] < WARM_UP_MINUTES or row[USUAL + MESSAGES] < WARM_UP_MESSAGES:
         return False
     if regime == FLOOD:
-        # A first Monday morning can bring twenty times the mail of the night before.
-        least = 30 * level(row, NORMAL) if row[STEPS] < YOUNG else 0.0 if rare else 3 * row[_USUAL_FLOOD]
-        return rate > least
+        large = rate > 0.4 * level(row, FLOOD) and row[VISIT + MESSAGES] >= WARM_UP_MESSAGES
+        return bool(large and (rare or rate > 3 * row[_USUAL_FLOOD]))
     part = SPAM if regime == SPAM_WAVE else ODD
     # At night the share of spam rises because other mail stops. A classifier's first day is no wave either.
     more = row[VISIT + part] / row[VISIT + MINUTES] > 2 * usual_part(row, part) * level(row, NORMAL)
-    settled = row[STEPS] >= YOUNG and (part == ODD or row[STEPS] - row[_FIRST_SPAM] >= _DAY)
+    settled = row[WEEKDAY_STEPS] >= YOUNG and (part == ODD or row[STEPS] - row[_FIRST_SPAM] >= _DAY_MINUTES)
     return bool(rare and more and settled and row[VISIT + part] >= WARM_UP_MESSAGES)
 
 
-@kernel
+@leaf
 def _decide(row: Floats, typical: bool) -> int:
     """`typical` says that this minute, taken alone, looks like the present regime."""
     ledger = row[LEDGER:BAND]
     alarming = ledger[CURRENT] >= FLOOD
     ledger[CLEAR] += typical
-    if alarming and max(row[VISIT + MINUTES], row[OPEN]) >= _DAY:
+    if alarming and max(row[VISIT + MINUTES], row[OPEN]) >= _DAY_MINUTES:
         event = NOW_NORMAL if row[OPEN] else NOTHING
         adopt(row)
         return event
@@ -181,17 +187,17 @@ def _decide(row: Floats, typical: bool) -> int:
             row[OPEN] = 0.0
             return LEFT
         return UNDER_WAY if alarming and row[OPEN] % REMINDER == 0 else NOTHING
-    lasted = ledger[CLEAR] >= 2 and row[CLOCK] - ledger[SINCE] >= (LASTING - 1) * MINUTE
-    if alarming and typical and lasted and _is_news(row):
+    if alarming and typical and ledger[CLEAR] >= LASTING - 1 and _is_news(row):
         row[OPEN] = 1.0
         return UNDER_WAY
     return NOTHING
 
 
-@kernel
+@leaf
 def _close_minute(row: Floats, work: Floats) -> int:
     ledger, chain, log_emission = row[LEDGER:BAND], row[CHAIN:LEDGER], work[BAND_WORK:]
     row[STEPS] += 1
+    row[WEEKDAY_STEPS] += (row[CLOCK] // DAY + 3) % 7 < 5  # day 0 was a Thursday
     row[_NOW + MINUTES] = 1.0
     if row[_NOW + SPAM] and not row[_FIRST_SPAM]:
         row[_FIRST_SPAM] = row[STEPS]
@@ -212,22 +218,23 @@ def _close_minute(row: Floats, work: Floats) -> int:
     _add(row, VISIT, _NOW, _MEMORY)
     event = _decide(row, row[_NOW + MESSAGES] > 0 and log_emission[current] == 0)
     if not (warming or row[OPEN]):
-        _bound_minute(row)
+        unproven = log_emission[FLOOD] == 0 and (current != FLOOD or ledger[CLEAR] < LASTING)
+        _bound_minute(row, max(level(row, BUSY), 1.0) if unproven else level(row, FLOOD))
         _learn_levels(row)
     _clear(row, _NOW)
     row[CLOCK] += MINUTE
     return event
 
 
-@kernel
-def _bound_minute(row: Floats) -> None:
-    """A burst teaches no more than a minute of the mildest flood."""
-    kept = min(1.0, level(row, FLOOD) / max(row[_NOW + MESSAGES], 1.0))
+@leaf
+def _bound_minute(row: Floats, most: float) -> None:
+    """So that a burst, or the start of a flood, cannot raise the levels that it is judged by."""
+    kept = min(1.0, most / max(row[_NOW + MESSAGES], 1.0))
     for count in range(MESSAGES, TALLY):
         row[_NOW + count] *= kept
 
 
-@kernel
+@leaf
 def _start(row: Floats, time: float) -> None:
     chain = row[CHAIN:LEDGER]
     # Prior counts: ordinary regimes last some hours, the others half an hour, and those come every few days.
@@ -239,7 +246,7 @@ def _start(row: Floats, time: float) -> None:
     start_band(row[BAND:], STATES, row[CLOCK])
 
 
-@kernel
+@leaf
 def follow(
     row: Floats, times: Floats, spam: Flags, odd: Flags, counted: bool, first: int, regimes: Ints, work: Floats
 ) -> int:

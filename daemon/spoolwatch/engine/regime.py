@@ -3,6 +3,7 @@
 Records with no numeric field stay in one regime.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class RegimeJudge:
         self._saved = shelf.get(b"stream") or pack(((), []))
         self._fields, self._shown = unpack(self._saved, tuple[tuple[str, ...], list[str | None]])
         self._bank = Bank(shelf.within("keys"), self._width())
+        self._views: dict[str | None, tuple[bytes, RegimeView]] = {}
 
     def judge(self, batch: Records) -> Verdicts:
         rows = len(batch.times)
@@ -64,7 +66,8 @@ class RegimeJudge:
         most = max((row[steps.STEPS] for row in rows.values()), default=0)
         needed = f"{steps.WARM_UP * steps.BLOCK} records" + (" of a key" if any(rows) else "")
         warming = [f"Regime alerts need {needed}; {most * steps.BLOCK:.0f} so far."] if most < steps.WARM_UP else []
-        return Outlook(warming, [_Stream(rows[key], self._fields).view(key) for key in order])
+        self._views = {key: self._view(key, rows[key]) for key in order}
+        return Outlook(warming, [view for _, view in self._views.values()])
 
     def save(self) -> None:
         self._bank.save()
@@ -72,8 +75,18 @@ class RegimeJudge:
             self._shelf.put(b"stream", stream)
             self._saved = stream
 
+    def _view(self, key: str | None, row: Floats) -> tuple[bytes, RegimeView]:
+        """With the state that it was made from, so that an idle key costs nothing."""
+        state, known = row.tobytes(), self._views.get(key)
+        return known if known and known[0] == state else (state, _Stream(row, self._fields).view(key))
+
     def _width(self) -> int:
         return steps.FIELDS + max(len(self._fields), 1) * steps.STRIDE
+
+
+def _rounded(value: float, other: float) -> float:
+    """To three digits of its difference from the other."""
+    return round(float(value), 2 - math.floor(math.log10(abs(value - other) or 1)))
 
 
 class _Stream:
@@ -96,10 +109,8 @@ class _Stream:
         name, since, fields = self._name(self._current), float(self._ledger[visits.SINCE]), self._changes()
         records = int(self._ledger[visits.STAYED]) * steps.BLOCK
         when = f"since {wording.moment(since)}" if self._timed else f"for the last {records:,} records"
-        seen, usual = (wording.number(fields[0][which]) for which in ("seen", "usual"))
         summary = (
-            f"{name} {when}, {visits.rarity(self._ledger, self._step_size, self._timed)}: "
-            f"{fields[0]['name']} is about {seen} against a usual {usual}"
+            f"{name} {when}, {visits.rarity(self._ledger, self._step_size, self._timed)}: {self._contrast(fields[0])}"
         )
         evidence = {
             "regime": name,
@@ -122,10 +133,22 @@ class _Stream:
 
     def _name(self, regime: int) -> str:
         origins = self._row[steps.NAMES : steps.NAMES + regime + 1].astype(int).tolist()
-        if not (origin := origins[-1]):
+        if not origins[-1]:
             return "baseline"
-        name, alike = f"{'high' if origin > 0 else 'low'} {self._fields[abs(origin) - 1]}", origins.count(origin)
-        return f"{name} ({alike})" if alike > 1 else name
+        (field, manner), alike = divmod(origins[-1] - 1, 3), origins.count(origins[-1])
+        return f"{steps.MANNERS[manner]} {self._fields[field]}" + (f" ({alike})" if alike > 1 else "")
+
+    def _contrast(self, change: dict[str, Any]) -> str:
+        nearest, lead = int(self._row[steps.NEAREST]), int(self._row[steps.LEAD])
+        spread, usual_spread = np.sqrt(self._variances[[self._current, nearest], lead])
+        seen, usual = wording.number(change["seen"]), wording.number(change["usual"])
+        if abs(self._means[self._current, lead] - change["usual"]) < 1.4 * spread:
+            if not usual_spread:
+                return f"{change['name']} swings, and is usually a steady {usual}"
+            return f"{change['name']} swings {wording.number(spread / usual_spread)} times as widely as usual, around {usual}"
+        if seen == usual:
+            seen, usual = f"{change['seen']:,.12g}", f"{change['usual']:,.12g}"
+        return f"{change['name']} is about {seen} against a usual {usual}"
 
     def _description(self, regime: int) -> str:
         """The levels of the fields that tell the regimes apart best."""
@@ -137,10 +160,14 @@ class _Stream:
     def _changes(self) -> list[dict[str, Any]]:
         """The fields that moved away from the nearest common regime, most of all first."""
         nearest, lead = int(self._row[steps.NEAREST]), int(self._row[steps.LEAD])
-        seen, usual = self._means[self._current], self._means[nearest]
+        seen, usual = self._row[steps.FIELDS + steps.RECENT :: steps.STRIDE], self._means[nearest]
         moved = abs(seen - usual) / (np.sqrt(self._variances[nearest]) + 1e-9 * abs(usual) + 1e-100)
         others = [field for field in np.argsort(-moved, kind="stable")[:5].tolist() if moved[field] > 4]
         return [
-            {"name": self._fields[field], "seen": float(f"{seen[field]:.6g}"), "usual": float(f"{usual[field]:.6g}")}
+            {
+                "name": self._fields[field],
+                "seen": _rounded(seen[field], usual[field]),
+                "usual": _rounded(usual[field], seen[field]),
+            }
             for field in dict.fromkeys([lead, *others])
         ]

@@ -28,7 +28,7 @@ from spoolwatch.engine.visits import (
     steps_in,
 )
 from spoolwatch.events import Floats, Ints
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import leaf
 from spoolwatch.models.hmm_band import BAND_WORK, band_width, extend_band, forget_runs, start_band
 from spoolwatch.models.hmm_steps import chain_width, filter_step, learn_transitions, likeliest, start_chain
 from spoolwatch.models.moments import (
@@ -43,6 +43,7 @@ from spoolwatch.models.moments import (
 )
 
 STATES = 5
+MANNERS = ("high", "low", "erratic")
 BLOCK = 6
 # Steps before a key may alert: by then its spread is known to about an eighth.
 WARM_UP = 30
@@ -62,8 +63,9 @@ REMINDER = 20
     NEAREST,  # the common regime nearest to the present rare one
     LEAD,  # and the field that sets them furthest apart
     EVENT,
-    NAMES,  # per regime: 1 + the field that founded it, negative if that fell; 0 for the first
-) = range(13)
+    _UNNAMED,  # steps until a new regime's name is final
+    NAMES,  # per regime: 1 + 3 * its field + its place in `MANNERS`; 0 for the first
+) = range(14)
 CHAIN = NAMES + STATES
 LEDGER = CHAIN + chain_width(STATES)
 BAND = LEDGER + ledger_width(STATES)
@@ -71,9 +73,18 @@ FIELDS = BAND + band_width(STATES, runs=32)
 
 # A field holds moments per regime, those of the leap under way, and then the rest.
 _LEAP = STATES
-_SUM, _LOW, _HIGH, _COUNT, _AGE, _RECENT, _STREAK, _LARGEST_MOVE, STRIDE = range(
-    (STATES + 1) * MOMENTS, (STATES + 1) * MOMENTS + 9
-)
+(
+    _SUM,  # of the open block, without its extremes
+    _LOW,
+    _HIGH,
+    _COUNT,
+    _AGE,  # steps that had a value
+    _LIVELY,  # the recent share of steps in which it changed
+    RECENT,  # its level in the last few steps, leaps aside
+    _STREAK,  # steps that its leap has lasted
+    _LARGEST_MOVE,
+    STRIDE,
+) = range((STATES + 1) * MOMENTS, (STATES + 1) * MOMENTS + 10)
 WORK = BAND_WORK + STATES
 
 # Squared standard deviations of a block's mean: beyond the first is a leap, beyond the second worth an alert.
@@ -83,35 +94,38 @@ _FOUNDING = 3
 # Steps in which a new field or regime only learns its spread.
 _YOUNG = 8
 # Prior counts: a visit is expected to last about a hundred steps.
-_STAY, _LEAVE = 8.0, 0.02
+_STAY, _LEAVE = 2.0, 0.005
 # No one step is trusted by more than this many nats.
 _MOST_EVIDENCE = 20.0
 
 
-@kernel
+@leaf
 def _spread(fields: Floats, at: int) -> float:
-    """The variance at `at`. A constant is given 1% of its level, so that a gauge's next tick is no leap."""
-    variance, square = fields[at + VARIANCE], fields[at + MEAN] ** 2
-    return float(variance if variance > 1e-20 * square else 1e-4 * square) + LEAST_VARIANCE
+    """The variance at `at`. A field that seldom moves gets 1% of its level more, so that its next tick is no leap."""
+    slack = 1e-4 if fields[at - at % STRIDE + _LIVELY] < 0.2 else 1e-24
+    return float(fields[at + VARIANCE] + slack * fields[at + MEAN] ** 2) + LEAST_VARIANCE
 
 
-@kernel
+@leaf
 def _memory(row: Floats) -> float:
     """Steps that a regime's moments remember: a week, so that they span its rhythm, within bounds."""
     return min(max(WEEK / row[STEP_SECONDS], 200.0), 5000.0) if row[STEP_SECONDS] > 0 else 200.0
 
 
-@kernel
+@leaf
 def _close_block(fields: Floats, values: Floats) -> None:
     for field in range(len(values)):
         at = field * STRIDE
         total, count = fields[at + _SUM], fields[at + _COUNT]
         mean = total / (count - 2) if count > 2 else (fields[at + _LOW] + fields[at + _HIGH]) / 2
         values[field] = mean if count else math.nan
+        if count:
+            changed = fields[at + _LOW] < fields[at + _HIGH] or count == 1
+            fields[at + _LIVELY] += (changed - fields[at + _LIVELY]) / min(fields[at + _AGE] + 1, 50.0)
         fields[at + _SUM] = fields[at + _COUNT] = 0.0
 
 
-@kernel
+@leaf
 def _track_leaps(fields: Floats, values: Floats, current: int) -> int:
     """The most steps in a row that any field has been far from both its regime and its own recent level."""
     longest = 0
@@ -119,12 +133,12 @@ def _track_leaps(fields: Floats, values: Floats, current: int) -> int:
         at, value = field * STRIDE, values[field]
         if not math.isnan(value):
             own = at + current * MOMENTS
-            away = min(abs(value - fields[own + MEAN]), abs(value - fields[at + _RECENT]))
+            away = min(abs(value - fields[own + MEAN]), abs(value - fields[at + RECENT]))
             if fields[own + WEIGHT] >= _YOUNG and away * away > _FAR * _spread(fields, own):
                 fields[at + _STREAK] += 1
             else:
                 fields[at + _STREAK] = 0.0
-                fields[at + _RECENT] += max(0.3, 1 / (1 + fields[at + _AGE])) * (value - fields[at + _RECENT])
+                fields[at + RECENT] += max(0.3, 1 / (1 + fields[at + _AGE])) * (value - fields[at + RECENT])
             longest = max(longest, int(fields[at + _STREAK]))
     for field in range(len(values)):
         at = field * STRIDE + _LEAP * MOMENTS
@@ -135,7 +149,7 @@ def _track_leaps(fields: Floats, values: Floats, current: int) -> int:
     return longest
 
 
-@kernel
+@leaf
 def _separation(fields: Floats, regime: int, other: int) -> tuple[float, int]:
     """How far a regime's values lie from another's, in its squared deviations, in the field where that is most."""
     most, lead = 0.0, 0
@@ -148,7 +162,7 @@ def _separation(fields: Floats, regime: int, other: int) -> tuple[float, int]:
     return most, lead
 
 
-@kernel
+@leaf
 def _fits(fields: Floats, values: Floats, regime: int) -> bool:
     for field in range(len(values)):
         at = field * STRIDE + regime * MOMENTS
@@ -157,19 +171,16 @@ def _fits(fields: Floats, values: Floats, regime: int) -> bool:
     return True
 
 
-@kernel
+@leaf
 def _found_regime(row: Floats) -> int:
     """Makes the leap a regime, in a free slot or in place of the least used one."""
     fields, ledger, chain = row[FIELDS:], row[LEDGER:BAND], row[CHAIN:LEDGER]
     used, current = int(row[USED]), int(ledger[CURRENT])
     begin_visit(ledger, current, row[_LEAP_TIME], 20 * _memory(row))
-    main, least = current, (current + 1) % STATES
-    for regime in range(used):
-        main = regime if steps_in(ledger, regime) > steps_in(ledger, main) else main
-        least = regime if regime != current and steps_in(ledger, regime) < steps_in(ledger, least) else least
-    new, lead = used if used < STATES else least, _separation(fields, _LEAP, main)[1]
-    rose = fields[lead * STRIDE + _LEAP * MOMENTS + MEAN] > fields[lead * STRIDE + main * MOMENTS + MEAN]
-    row[NAMES + new], row[USED] = lead + 1 if rose else -lead - 1, max(used, new + 1)
+    new = used if used < STATES else (current + 1) % STATES
+    for regime in range(STATES if used == STATES else 0):
+        new = regime if regime != current and steps_in(ledger, regime) < steps_in(ledger, new) else new
+    row[USED], row[_UNNAMED] = max(used, new + 1), LASTING - _FOUNDING + 1
     for at in range(0, len(fields), STRIDE):
         own, leap, before = at + new * MOMENTS, at + _LEAP * MOMENTS, at + current * MOMENTS
         source = leap if fields[leap + WEIGHT] else before
@@ -184,7 +195,19 @@ def _found_regime(row: Floats) -> int:
     return new
 
 
-@kernel
+@leaf
+def _name_regime(row: Floats, regime: int) -> None:
+    """After the field that sets it furthest from the most used regime."""
+    fields, ledger, main = row[FIELDS:], row[LEDGER:BAND], int(regime == 0)
+    for other in range(int(row[USED])):
+        main = other if other != regime and steps_in(ledger, other) > steps_in(ledger, main) else main
+    lead = _separation(fields, regime, main)[1]
+    own = lead * STRIDE + regime * MOMENTS
+    move = fields[own + MEAN] - fields[lead * STRIDE + main * MOMENTS + MEAN]
+    row[NAMES + regime] = 1 + 3 * lead + (2 if move * move < 2 * fields[own + VARIANCE] else int(move < 0))
+
+
+@leaf
 def _weigh_regimes(row: Floats, values: Floats, streak: int, log_emission: Floats) -> None:
     fields, used = row[FIELDS:], int(row[USED])
     known = streak == 0
@@ -206,13 +229,13 @@ def _weigh_regimes(row: Floats, values: Floats, streak: int, log_emission: Float
         log_emission[regime] = -math.inf
 
 
-@kernel
+@leaf
 def _learn_values(fields: Floats, values: Floats, current: int, moved: bool, memory: float) -> None:
     for field in range(len(values)):
         at, value = field * STRIDE, values[field]
         own = at + current * MOMENTS
         if moved:
-            fields[at + _STREAK], fields[at + _RECENT] = 0.0, fields[own + MEAN]
+            fields[at + _STREAK], fields[at + RECENT] = 0.0, fields[own + MEAN] if math.isnan(value) else value
         if math.isnan(value):
             continue
         fields[at + _AGE] += 1
@@ -229,7 +252,7 @@ def _learn_values(fields: Floats, values: Floats, current: int, moved: bool, mem
             learn_moments(fields, own, fields[own + MEAN] + deviation, 1.0, memory)
 
 
-@kernel
+@leaf
 def _is_clear(row: Floats, values: Floats) -> bool:
     """Whether this step, and its regime, are far from every common regime. Notes the nearest."""
     fields, ledger, least = row[FIELDS:], row[LEDGER:BAND], math.inf
@@ -243,32 +266,35 @@ def _is_clear(row: Floats, values: Floats) -> bool:
     return bool(_CLEAR <= least < math.inf and away > _FAR / 2 * _spread(fields, at))
 
 
-@kernel
-def _may_be_rhythm(row: Floats, field: Floats, move: float) -> bool:
-    """In its first week, a series may be meeting its first morning (a ramp) or weekend (a level in between)."""
-    if not 0 < row[STEPS] * row[STEP_SECONDS] < WEEK:
-        return False
-    own, above, below = int(row[LEDGER + CURRENT]) * MOMENTS, False, False
+@leaf
+def _lies_between(row: Floats) -> bool:
+    """Whether the present regime has a common one on either side, in the field that sets it apart."""
+    field, own, above, below = row[FIELDS + int(row[LEAD]) * STRIDE :], int(row[LEDGER + CURRENT]), False, False
     for regime in range(int(row[USED])):
         if is_common(row[LEDGER:BAND], regime):
-            above |= field[regime * MOMENTS + MEAN] > field[own + MEAN]
-            below |= field[regime * MOMENTS + MEAN] < field[own + MEAN]
-    unsettled = field[own + VARIANCE] - 3 * field[int(row[NEAREST]) * MOMENTS + VARIANCE] > (move / 6) ** 2
-    return bool(unsettled or (above and below))
+            above |= field[regime * MOMENTS + MEAN] > field[own * MOMENTS + MEAN]
+            below |= field[regime * MOMENTS + MEAN] < field[own * MOMENTS + MEAN]
+    return above and below
 
 
-@kernel
-def _is_news(row: Floats) -> bool:
-    """Counts a lasting move. A stream that keeps making them is only reported for one twice as large."""
+@leaf
+def _is_news(row: Floats, value: float, between: bool) -> bool:
+    """Counts a lasting move, and says whether the stream's past gives no reason to expect it."""
     field = row[FIELDS + int(row[LEAD]) * STRIDE :]
-    move = abs(field[int(row[LEDGER + CURRENT]) * MOMENTS + MEAN] - field[int(row[NEAREST]) * MOMENTS + MEAN])
-    habitual = row[_RESTLESS] > 1.3 and move < 2 * field[_LARGEST_MOVE]
-    field[_LARGEST_MOVE] = max(move, 0.8 * field[_LARGEST_MOVE])
+    own, usual = int(row[LEDGER + CURRENT]) * MOMENTS, int(row[NEAREST]) * MOMENTS
+    move, spread = field[own + MEAN] - field[usual + MEAN], math.sqrt(field[own + VARIANCE])
+    # A stream that keeps making such moves is only reported for one twice as large.
+    habitual = row[_RESTLESS] > 1.3 and abs(move) < 2 * field[_LARGEST_MOVE]
+    field[_LARGEST_MOVE] = max(abs(move), 0.8 * field[_LARGEST_MOVE])
     row[_RESTLESS] += 1
-    return row[STEPS] >= WARM_UP + LASTING and not habitual and not _may_be_rhythm(row, field, move)
+    # In its first week, a series may be meeting its first morning (a ramp) or weekend (a level in between).
+    outwards = (value - field[own + MEAN]) * math.copysign(1.0, move) > 0.8 * spread
+    ramp = outwards and field[own + VARIANCE] - 3 * field[usual + VARIANCE] > (move / 8) ** 2
+    rhythm = 0 < row[STEPS] * row[STEP_SECONDS] < WEEK and (ramp or between)
+    return bool(row[STEPS] >= WARM_UP + LASTING and not habitual and not rhythm)
 
 
-@kernel
+@leaf
 def _decide(row: Floats, values: Floats) -> int:
     ledger = row[LEDGER:BAND]
     row[_RESTLESS] *= 1 - 0.2 / _memory(row)
@@ -282,15 +308,19 @@ def _decide(row: Floats, values: Floats) -> int:
             row[OPEN] = 0.0
             return NOW_NORMAL if ledger[ACCEPTED] else LEFT
         return UNDER_WAY if rare and row[OPEN] % REMINDER == 0 and _is_clear(row, values) else NOTHING
-    if rare and ledger[CLEAR] < LASTING:
+    if rare and ledger[CLEAR] < math.inf:
         ledger[CLEAR] = ledger[CLEAR] + 1 if _is_clear(row, values) else max(ledger[CLEAR] - 1, 0.0)
-        if ledger[CLEAR] == LASTING and _is_news(row):
-            row[OPEN] = LASTING
-            return UNDER_WAY
+        between = _lies_between(row)
+        # A level in between is passed on the way from one regime to the other, so it must last twice as long.
+        if ledger[CLEAR] >= LASTING * (1 + between):
+            ledger[CLEAR] = math.inf  # a visit is weighed once
+            if _is_news(row, values[int(row[LEAD])], between):
+                row[OPEN] = ledger[STAYED]
+                return UNDER_WAY
     return NOTHING
 
 
-@kernel
+@leaf
 def _step(row: Floats, timed: bool, work: Floats) -> int:
     fields, ledger, chain = row[FIELDS:], row[LEDGER:BAND], row[CHAIN:LEDGER]
     log_emission, values, before = work[BAND_WORK:WORK], work[WORK:], int(ledger[CURRENT])
@@ -312,12 +342,16 @@ def _step(row: Floats, timed: bool, work: Floats) -> int:
     current = likeliest(chain, STATES)
     if current != ledger[CURRENT]:
         begin_visit(ledger, current, row[_BLOCK_TIME], 20 * _memory(row))
+        row[_UNNAMED] = 0.0
     ledger[STAYED] += 1
     _learn_values(fields, values, current, current != before, _memory(row))
+    if row[_UNNAMED]:
+        row[_UNNAMED] -= 1
+        _name_regime(row, current)
     return _decide(row, values)
 
 
-@kernel
+@leaf
 def _add_value(row: Floats, at: int, value: float) -> None:
     """The extremes stay out of the sum, which a huge one would round away."""
     low, high, count = row[at + _LOW], row[at + _HIGH], row[at + _COUNT]
@@ -327,7 +361,7 @@ def _add_value(row: Floats, at: int, value: float) -> None:
     row[at + _LOW], row[at + _HIGH], row[at + _COUNT] = min(low, value), max(high, value), count + 1
 
 
-@kernel
+@leaf
 def follow(
     state: Floats, slots: Ints, values: Floats, times: Floats, timed: bool, first: int, regimes: Ints, work: Floats
 ) -> int:

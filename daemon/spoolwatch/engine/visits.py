@@ -9,14 +9,14 @@ import numpy as np
 
 from spoolwatch import wording
 from spoolwatch.events import Floats, Regime
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import leaf
 from spoolwatch.models.hmm_chain import dwell, stationary
-from spoolwatch.models.hmm_steps import transition_matrix
+from spoolwatch.models.hmm_steps import transition_weights
 
 # The present visit: its regime, start, steps, steps clearly unlike the usual, and whether it counts as normal.
 CURRENT, SINCE, STAYED, CLEAR, ACCEPTED, _REGIMES = range(6)
-# Each regime's past: steps, visits, lasting visits, and when the latest lasting one began.
-_STEPS, _VISITS, _LASTING_VISITS, _BEGAN, _ENTRY = range(5)
+# Each regime's past: steps, visits, lasting visits, the longest visit, and when the latest lasting one began.
+_STEPS, _VISITS, _LASTING_VISITS, _LONGEST, _BEGAN, _ENTRY = range(6)
 # What a step means for the stream's incident.
 NOTHING, UNDER_WAY, LEFT, NOW_NORMAL = range(4)
 
@@ -27,15 +27,15 @@ LASTING = 5
 _RARE_SHARE = 0.05
 # Two lasting visits that are not yet forgotten make a habit.
 _HABIT = 1.3
-# A habit no longer excuses a visit this many times longer than usual.
-_OVERSTAY = 5.0
+# A habit no longer excuses a visit this many times longer than any before it.
+_OVERSTAY = 3.0
 
 
 def ledger_width(states: int) -> int:
     return _REGIMES + states * _ENTRY
 
 
-@kernel
+@leaf
 def past_steps(ledger: Floats) -> float:
     total = 0.0
     for at in range(_REGIMES, len(ledger), _ENTRY):
@@ -43,12 +43,12 @@ def past_steps(ledger: Floats) -> float:
     return total
 
 
-@kernel
+@leaf
 def steps_in(ledger: Floats, regime: int) -> float:
     return float(ledger[_REGIMES + regime * _ENTRY + _STEPS])
 
 
-@kernel
+@leaf
 def begin_visit(ledger: Floats, regime: int, time: float, memory: float) -> None:
     """Enters the visit that ends. The past fades over `memory` steps."""
     kept = math.exp(-ledger[STAYED] / memory)
@@ -58,6 +58,7 @@ def begin_visit(ledger: Floats, regime: int, time: float, memory: float) -> None
     at = _REGIMES + int(ledger[CURRENT]) * _ENTRY
     ledger[at + _STEPS] += memory * (1 - kept)
     ledger[at + _VISITS] += 1
+    ledger[at + _LONGEST] = max(ledger[at + _LONGEST], ledger[STAYED])
     if ledger[STAYED] >= LASTING:
         ledger[at + _LASTING_VISITS] += 1
         ledger[at + _BEGAN] = ledger[SINCE]
@@ -66,18 +67,18 @@ def begin_visit(ledger: Floats, regime: int, time: float, memory: float) -> None
     ledger[STAYED] = ledger[CLEAR] = ledger[ACCEPTED] = 0.0
 
 
-@kernel
+@leaf
 def forget_regime(ledger: Floats, regime: int) -> None:
     for count in range(_ENTRY):
         ledger[_REGIMES + regime * _ENTRY + count] = 0.0
 
 
-@kernel
+@leaf
 def is_common(ledger: Floats, regime: int) -> bool:
     return steps_in(ledger, regime) >= max(_RARE_SHARE * past_steps(ledger), 2.0 * LASTING)
 
 
-@kernel
+@leaf
 def is_rare_visit(ledger: Floats, timed: bool) -> bool:
     at = _REGIMES + int(ledger[CURRENT]) * _ENTRY
     if ledger[ACCEPTED] or ledger[at + _STEPS] == past_steps(ledger) or is_common(ledger, int(ledger[CURRENT])):
@@ -86,7 +87,7 @@ def is_rare_visit(ledger: Floats, timed: bool) -> bool:
     # A second visit at the hour of the first, within a week, is a daily or weekly job.
     on_schedule = timed and DAY - HOUR <= apart <= WEEK + HOUR and (apart + HOUR) % DAY <= 2 * HOUR
     if lasting >= _HABIT or (lasting > 0 and on_schedule):
-        return bool(ledger[STAYED] * min(lasting, ledger[at + _VISITS]) > _OVERSTAY * ledger[at + _STEPS])
+        return bool(ledger[STAYED] > _OVERSTAY * ledger[at + _LONGEST])
     return True
 
 
@@ -115,9 +116,13 @@ def describe_regimes(
 ) -> tuple[list[Regime], list[list[float]]]:
     """The regimes in use, given a name and a description for each, and their transition matrix."""
     used, past = len(words), _past(ledger)
-    transition = transition_matrix(chain, len(past))[:used, :used]
+    transition, current = transition_weights(chain, len(past))[:used, :used].copy(), int(ledger[CURRENT])
+    # The present visit is counted as ending now, or a regime that has never been left would seem to last for ever.
+    entries = np.where(np.arange(used) == current, 0, transition[:, current])
+    unended = transition[:, current].sum() - transition[current].sum()
+    transition[current] += entries / max(entries.sum(), 1e-9) * min(max(unended, 0), 1)
     transition /= transition.sum(axis=1, keepdims=True)
-    steps = past[:used, _STEPS] + np.where(np.arange(used) == ledger[CURRENT], max(ledger[STAYED], 1), 0)
+    steps = past[:used, _STEPS] + np.where(np.arange(used) == current, max(ledger[STAYED], 1), 0)
     figures = np.column_stack([stationary(transition), steps / steps.sum(), dwell(transition) * step_size]).tolist()
     regimes = [
         Regime(name, description, share, observed, lasts if math.isfinite(lasts) else None)

@@ -25,7 +25,7 @@ MOST_JOINT_CELLS = 20_000
 _SMOOTHING = 1e-9
 
 
-@kernel
+@kernel(_nrt=False)
 def _weigh_tables(
     slots: Ints, groups: Ints, counts: Floats, totals: Floats, pseudo: float, sizes: Floats, scores: Floats
 ) -> None:
@@ -49,32 +49,42 @@ def _weigh_tables(
                 )
 
 
-@kernel
-def _weigh_numbers(
-    numbers: Floats, moments: Floats, binary: Flags, pseudo: float, gaussian: Floats, scores: Floats
+@kernel(_nrt=False)
+def _is_bernoulli(binary: Flags, field: int, value: float) -> bool:
+    return bool(binary[field] and (value == 0 or value == 1))
+
+
+@kernel(_nrt=False)
+def _weigh_gaussians(
+    numbers: Floats, moments: Floats, binary: Flags, labelled: Floats, values: Floats, scores: Floats
 ) -> None:
-    labels, largest = len(scores), 0.0
+    """Sets the scores. The best is made 0, so that a huge term that all share cannot round other evidence away."""
+    labels, largest, best = len(scores), 0.0, -math.inf
     stride = (labels + 1) * MOMENTS
     for field in range(len(numbers)):
         value, pooled = numbers[field], field * stride + labels * MOMENTS
         largest = max(largest, moments[pooled + VARIANCE])
-        gaussian[field] = math.nan
-        if math.isnan(value) or moments[pooled + WEIGHT] == 0:
-            continue
-        if binary[field] and (value == 0 or value == 1):
-            for label in range(labels):
-                at = field * stride + label * MOMENTS
-                total, share = moments[at + WEIGHT], moments[at + MEAN]
-                seen = math.floor(total * (share if value else 1 - share) + 0.5)
-                scores[label] += log_probability(float(seen), total, 2.0, pseudo)
-        else:
-            gaussian[field] = min(max(value, -LARGEST_VALUE), LARGEST_VALUE)
+        unused = math.isnan(value) or moments[pooled + WEIGHT] == 0 or _is_bernoulli(binary, field, value)
+        values[field] = math.nan if unused else min(max(value, -LARGEST_VALUE), LARGEST_VALUE)
     added = max(_SMOOTHING * largest, LEAST_VARIANCE) if largest else _SMOOTHING
     for label in range(labels):
-        scores[label] += log_density(moments, stride, label, gaussian, added)
+        scores[label] = log_density(moments, stride, label, values, added) if labelled[label] else -math.inf
+        best = max(best, scores[label])
+    for label in range(labels):
+        scores[label] -= best if best > -math.inf else 0.0
 
 
-@kernel
+@kernel(_nrt=False)
+def _weigh_bernoullis(numbers: Floats, moments: Floats, binary: Flags, pseudo: float, scores: Floats) -> None:
+    for field in range(len(numbers)):
+        if _is_bernoulli(binary, field, numbers[field]):
+            for label in range(len(scores)):
+                at = (field * (len(scores) + 1) + label) * MOMENTS
+                total, ones = moments[at + WEIGHT], math.floor(moments[at + WEIGHT] * moments[at + MEAN] + 0.5)
+                scores[label] += log_probability(float(ones) if numbers[field] else total - ones, total, 2.0, pseudo)
+
+
+@kernel(_nrt=False)
 def _normalise(scores: Floats, labelled: Floats) -> None:
     peak, total = -math.inf, 0.0
     for label in range(len(scores)):
@@ -87,13 +97,13 @@ def _normalise(scores: Floats, labelled: Floats) -> None:
         scores[label] = scores[label] / total if labelled[label] and peak > -math.inf else math.nan
 
 
-@kernel
+@kernel(_nrt=False)
 def _learn_numbers(numbers: Floats, label: int, labels: int, moments: Floats, binary: Flags) -> None:
     for field in range(len(numbers)):
         if not math.isnan(numbers[field]):
             value, at = min(max(numbers[field], -LARGEST_VALUE), LARGEST_VALUE), field * (labels + 1) * MOMENTS
             pooled = at + labels * MOMENTS
-            binary[field] &= value == 0 or value == 1
+            binary[field] = _is_bernoulli(binary, field, value)
             learn_moments(moments, at + label * MOMENTS, value, 1.0, math.inf)
             learn_moments(moments, pooled, value, 1.0, math.inf)
             # A label that has never had this field borrows it from all the others.
@@ -119,7 +129,7 @@ def score_and_learn(
     pseudo: float,
     posteriors: Floats,
 ) -> None:
-    """Adds to `posteriors` (rows, labels), which is left NaN for a label not yet learned and where undefined.
+    """Fills in `posteriors` (rows, labels): NaN for a label not yet learned and where undefined.
 
     `labels` and `slots` (rows, tables) are -1 where missing. `groups` gives each table's group: itself for a group,
     and -1 for none. The last column of `counts` (slots, labels + 1) is their sum, and that of `totals`
@@ -128,8 +138,9 @@ def score_and_learn(
     last, work = len(labelled), np.empty(max(slots.shape[1], numbers.shape[1]))
     for row in range(len(labels)):
         scores, label = posteriors[row], labels[row]
+        _weigh_gaussians(numbers[row], moments, binary, labelled, work[: numbers.shape[1]], scores)
+        _weigh_bernoullis(numbers[row], moments, binary, pseudo, scores)
         _weigh_tables(slots[row], groups, counts, totals, pseudo, work, scores)
-        _weigh_numbers(numbers[row], moments, binary, pseudo, work[: numbers.shape[1]], scores)
         _normalise(scores, labelled)
         if label >= 0:
             labelled[label] += 1

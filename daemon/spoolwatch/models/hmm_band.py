@@ -7,7 +7,7 @@ then a count and a list of older runs, which are final. A run is `8 * (its start
 import math
 
 from spoolwatch.events import Floats
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import leaf
 from spoolwatch.models.hmm_steps import likeliest, log_transitions, viterbi_step
 
 # Rival paths have nearly always merged two runs back.
@@ -19,19 +19,19 @@ def band_width(states: int, runs: int) -> int:
     return states * (1 + _OPEN) + 1 + runs
 
 
-@kernel
+@leaf
 def _run(time: float, state: int) -> float:
     return float(8 * math.floor(time * 1e3) + state)
 
 
-@kernel
+@leaf
 def _drop_runs(final: Floats, dropped: int) -> None:
     final[0] -= dropped
     for at in range(1, 1 + int(final[0])):
         final[at] = final[at + dropped]
 
 
-@kernel
+@leaf
 def _settle(final: Floats, run: float) -> None:
     """A run replaces those that do not start before it."""
     while final[0] and final[int(final[0])] >= run - run % 8:
@@ -42,7 +42,7 @@ def _settle(final: Floats, run: float) -> None:
     final[int(final[0])] = run
 
 
-@kernel
+@leaf
 def start_band(band: Floats, states: int, time: float) -> None:
     """Begins in state 0."""
     for state in range(states):
@@ -51,7 +51,7 @@ def start_band(band: Floats, states: int, time: float) -> None:
             band[states + state * _OPEN + age] = math.nan if age else _run(time, state)
 
 
-@kernel
+@leaf
 def extend_band(band: Floats, chain: Floats, states: int, log_emission: Floats, time: float, work: Floats) -> None:
     """Takes in a step; a run that it starts is dated `time`. Only the first `len(log_emission)` states are in use."""
     used, paths, spare = len(log_emission), band[states:], work[2 * states :]
@@ -71,13 +71,13 @@ def extend_band(band: Floats, chain: Floats, states: int, log_emission: Floats, 
         _settle(paths[states * _OPEN :], paths[best * _OPEN + _OPEN - 1])
 
 
-@kernel
+@leaf
 def run_start(band: Floats, states: int, state: int) -> float:
     """When the stream entered the state, if that is where it is now."""
     return float(band[states + state * _OPEN] // 8 / 1e3)
 
 
-@kernel
+@leaf
 def forget_runs(band: Floats, states: int, state: int) -> None:
     """The state is to have a new meaning, so the band up to its last run is dropped."""
     paths, final, best = band[states:], band[states * (1 + _OPEN) :], likeliest(band, states)

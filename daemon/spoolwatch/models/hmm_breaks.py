@@ -16,7 +16,7 @@ from spoolwatch.models.compiled import kernel
 # Longer series are searched on a grid of this many points, and each break is then placed exactly.
 _GRID = 100_000
 # Candidates for the break before: this many neighbours, then as many again for each doubling of the distance.
-_NEAR = 24
+_NEAR = 12
 # A slope costs this share of a break.
 _SLOPE_PRICE = 0.8
 # A series that only wanders seldom has a break that explains this share of what is left over.
@@ -125,8 +125,8 @@ def _prices(found: Partition, noise: Floats, seasonal: Floats) -> Floats:
 
 
 def _significance(rows: int) -> float:
-    """Variances that a break must explain; white noise does so in under one series of a hundred."""
-    return 2.2 * math.log(rows) + 5 + 40 / rows
+    """Variances that a break must explain; white noise does so in about one series of a hundred."""
+    return 2.2 * math.log(rows) + 5 + 70 / rows
 
 
 def _visible_share(rows: int) -> float:
@@ -137,10 +137,10 @@ def _visible_share(rows: int) -> float:
 def find_breaks(series: Floats) -> tuple[Partition, Floats]:
     """The partition and its prices. Each field has variance 1, less that of a season which has been taken out."""
     rows, variances = series.shape[1], series.var(axis=1)
-    shortest, seasonal = 3 if rows < 300 else 5, (1 - variances).clip(0)
+    shortest, seasonal = 3 if rows < 50 else 4 if rows < 300 else 5, (1 - variances).clip(0)
     noise = np.maximum(0.3 * np.minimum(np.diff(series).var(axis=1) / 2, variances), 1e-6)
     # A short series that is plainly not noise has too few rows to prove a break, and is judged by eye.
-    ceiling = np.where((rows < 40) & (autocorrelation(series) > 0.45), 1.5 * math.log(rows) * len(series), np.inf)
+    ceiling = np.where((rows < 40) & (autocorrelation(series) > 0.55), 1.5 * math.log(rows) * len(series), np.inf)
     # From too many breaks upwards: with too few, the missing ones would pass for autocorrelation.
     prices = np.maximum(_significance(rows) * noise, min(1e-3 * rows, 1.0))
     for _ in range(_MOST_ROUNDS):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from spoolwatch.events import Floats, Ints
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import kernel, leaf
 from spoolwatch.models.hmm_steps import (
     learn_transitions,
     likeliest,
@@ -21,7 +21,7 @@ from spoolwatch.models.hmm_steps import (
 from spoolwatch.models.moments import LARGEST_VALUE, MOMENTS, VARIANCE, learn_moments, log_density
 
 
-@kernel
+@leaf
 def _usable(values: Floats) -> bool:
     for step in range(len(values)):
         for field in range(values.shape[1]):
@@ -30,14 +30,14 @@ def _usable(values: Floats) -> bool:
     return True
 
 
-@kernel
+@leaf
 def _emit(model: Floats, values: Floats, log_emission: Floats) -> None:
     states = len(log_emission)
     for state in range(states):
         log_emission[state] = log_density(model[states * (states + 2) :], states * MOMENTS, state, values, 0.0)
 
 
-@kernel
+@leaf
 def _learn_emissions(model: Floats, states: int, values: Floats, memory: float, floors: Floats) -> None:
     for field in range(len(values)):
         if not math.isnan(values[field]):
@@ -118,7 +118,7 @@ def smooth(model: Floats, values: Floats, smoothed: Floats, moves: Floats) -> fl
     return total
 
 
-@kernel
+@kernel(_nrt=False, fastmath=False)
 def _smooth_back(now: Floats, later: Floats, log_moves: Floats, moves: Floats, work: Floats) -> None:
     """Turns a step's log filtered probabilities into smoothed ones, given those of the step after."""
     states = len(now)

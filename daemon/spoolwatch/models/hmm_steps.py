@@ -12,7 +12,7 @@ A chain of S states is a flat slice of `chain_width(S)` floats, so it can live i
 import math
 
 from spoolwatch.events import Floats
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import kernel, leaf
 
 # Below this a sum of probabilities may have lost terms to underflow.
 _TINY = 1e-250
@@ -24,12 +24,16 @@ def chain_width(states: int) -> int:
     return states * (states + 2)
 
 
+def transition_weights(chain: Floats, states: int) -> Floats:
+    return chain[2 * states : chain_width(states)].reshape(states, states)
+
+
 def transition_matrix(chain: Floats, states: int) -> Floats:
-    weights = chain[2 * states : chain_width(states)].reshape(states, states)
+    weights = transition_weights(chain, states)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-@kernel
+@leaf
 def start_chain(chain: Floats, states: int, stay: float, leave: float) -> None:
     """Begins in state 0, with prior counts of `stay` on the diagonal and `leave` on each other transition."""
     for source in range(states):
@@ -39,7 +43,7 @@ def start_chain(chain: Floats, states: int, stay: float, leave: float) -> None:
             chain[(2 + source) * states + target] = stay if source == target else leave
 
 
-@kernel
+@leaf
 def _row_total(chain: Floats, states: int, source: int) -> float:
     total = 0.0
     for target in range(states):
@@ -47,7 +51,7 @@ def _row_total(chain: Floats, states: int, source: int) -> float:
     return total
 
 
-@kernel
+@leaf
 def _fade_row(chain: Floats, states: int, source: int, memory: float) -> None:
     total = _row_total(chain, states, source)
     if total > memory:
@@ -56,13 +60,13 @@ def _fade_row(chain: Floats, states: int, source: int, memory: float) -> None:
                 chain[at] *= memory / total
 
 
-@kernel
+@leaf
 def _log_add(first: float, second: float) -> float:
     high, low = max(first, second), min(first, second)
     return high if low == -math.inf else high + math.log1p(math.exp(low - high))
 
 
-@kernel
+@leaf
 def predict_step(chain: Floats, states: int, work: Floats) -> None:
     """Moves the belief one transition on, with nothing observed."""
     for source in range(states):
@@ -82,7 +86,8 @@ def predict_step(chain: Floats, states: int, work: Floats) -> None:
         chain[states + target] = log_predicted
 
 
-@kernel
+# Reordered sums would not cancel the peak exactly.
+@kernel(_nrt=False, fastmath=False)
 def weigh_step(chain: Floats, log_emission: Floats) -> float:
     """Conditions the belief on an observation; returns its log-likelihood under that belief."""
     states = len(log_emission)
@@ -103,14 +108,14 @@ def weigh_step(chain: Floats, log_emission: Floats) -> float:
     return peak + log_total
 
 
-@kernel
+@leaf
 def filter_step(chain: Floats, log_emission: Floats, work: Floats) -> float:
     """Takes in one observation, given as its log-likelihood in each state; returns log p(it | earlier ones)."""
     predict_step(chain, len(log_emission), work)
     return weigh_step(chain, log_emission)
 
 
-@kernel
+@leaf
 def learn_transitions(chain: Floats, states: int, work: Floats, memory: float) -> None:
     """After `filter_step`, with the same `work`: counts the move just filtered. A row keeps `memory` steps' weight."""
     for target in range(states):
@@ -121,14 +126,14 @@ def learn_transitions(chain: Floats, states: int, work: Floats, memory: float) -
         _fade_row(chain, states, source, memory)
 
 
-@kernel
+@leaf
 def count_transition(chain: Floats, states: int, source: int, target: int, memory: float) -> None:
     """Counts a move that is taken as certain, where one step says too little for `learn_transitions` to learn from."""
     chain[(2 + source) * states + target] += 1
     _fade_row(chain, states, source, memory)
 
 
-@kernel
+@leaf
 def likeliest(chain: Floats, states: int) -> int:
     best = 0
     for state in range(1, states):
@@ -137,7 +142,7 @@ def likeliest(chain: Floats, states: int) -> int:
     return best
 
 
-@kernel
+@leaf
 def log_transitions(chain: Floats, states: int, used: int, log_moves: Floats) -> None:
     """Fills `log_moves` with the flat log transition matrix of the first `used` states."""
     for source in range(used):
@@ -146,7 +151,7 @@ def log_transitions(chain: Floats, states: int, used: int, log_moves: Floats) ->
             log_moves[source * used + target] = math.log(chain[(2 + source) * states + target] / total)
 
 
-@kernel
+@leaf
 def viterbi_step(scores: Floats, log_moves: Floats, log_emission: Floats, work: Floats) -> None:
     """Extends the best path into each state by one observation; `work[:S]` is left holding where each came from."""
     states = len(log_emission)

@@ -6,7 +6,7 @@ A field takes `stride` floats, which begin with a weight, a mean and a variance 
 import math
 
 from spoolwatch.events import Floats
-from spoolwatch.models.compiled import kernel
+from spoolwatch.models.compiled import leaf
 
 WEIGHT, MEAN, VARIANCE, MOMENTS = range(4)
 # Squares of values this large, and their sums, stay finite.
@@ -14,7 +14,7 @@ LARGEST_VALUE = 1e100
 LEAST_VARIANCE = 1e-200
 
 
-@kernel
+@leaf
 def learn_moments(moments: Floats, at: int, value: float, weight: float, memory: float) -> None:
     """Adds a value to the moments that start at `at`, which never weigh more than `memory`."""
     total = min(moments[at + WEIGHT] + weight, memory)
@@ -25,7 +25,7 @@ def learn_moments(moments: Floats, at: int, value: float, weight: float, memory:
         moments[at + VARIANCE] = (1 - rate) * (moments[at + VARIANCE] + rate * deviation * deviation)
 
 
-@kernel
+@leaf
 def log_density(moments: Floats, stride: int, state: int, values: Floats, added_variance: float) -> float:
     """Of the values that are present."""
     total, product = 0.0, 1.0

@@ -1,0 +1,72 @@
+"""How often `regime` incidents open on public series and tables, and on the real mail traffic traces.
+
+    python -m benchmarks.regime_alerts DATA
+
+The tables are independent rows, so every incident there is false. In the series, one that opens in or just after a
+labelled window is taken for true.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from spoolwatch.engine.flow import Flow, FlowJudge
+from spoolwatch.engine.regime import RegimeJudge
+from spoolwatch.events import Finding, Records
+from spoolwatch.store.shelf import scratch_shelf
+
+_LATE_ROWS = 50
+
+
+def openings(findings: list[Finding]) -> list[Finding]:
+    return [now for before, now in zip([None, *findings], findings, strict=False) if before is None or before.ends]
+
+
+def _record_openings(values: np.ndarray, times: np.ndarray | None) -> list[Finding]:
+    names = tuple(f"f{field}" for field in range(values.shape[1]))
+    batch = Records(
+        names, np.ascontiguousarray(values), np.zeros(len(values)) if times is None else times, times is not None
+    )
+    return openings(RegimeJudge(scratch_shelf()).judge(batch).findings)
+
+
+def _name(path: Path) -> str:
+    return path.name.partition(".csv")[0]
+
+
+def main(data: Path) -> None:
+    rows = false = 0
+    for path in sorted(data.glob("tabular/*.csv*")):
+        values = np.loadtxt(path, delimiter=",", skiprows=1)[:, :-1]
+        opened = _record_openings(values, None)
+        rows, false = rows + len(values), false + len(opened)
+        if opened:
+            print(f"  {_name(path)}: at rows {[finding.item for finding in opened]}")
+    print(f"Tables: {false} incidents in {rows:,} rows")
+
+    windows, days, true, false = json.loads((data / "series/windows.json").read_text()), 0.0, 0, 0
+    for path in sorted(data.glob("series/*.csv*")):
+        table = np.loadtxt(path, str, delimiter=",", skiprows=1)
+        times = table[:, 0].astype("datetime64[s]").astype(float)
+        items = [finding.item for finding in _record_openings(table[:, 1:].astype(float), times)]
+        wrong = [
+            at for at in items if not any(first <= at <= last + _LATE_ROWS for first, last in windows[_name(path)])
+        ]
+        days, true, false = days + np.ptp(times) / 86400, true + len(items) - len(wrong), false + len(wrong)
+        if wrong:
+            print(f"  {_name(path)}: unlabelled at rows {wrong}")
+    print(f"Series: {true} incidents in labelled windows and {false} outside them, in {days:,.0f} days")
+
+    for path in sorted(data.glob("traffic/*.txt*")):
+        times = np.sort(np.loadtxt(path)[:, 2])
+        flow = Flow(times, np.zeros(len(times), bool), np.zeros(len(times)))
+        opened = openings(FlowJudge(scratch_shelf()).judge(flow).findings)
+        print(
+            f"{path.name}: {len(opened)} incidents in {len(times):,} deliveries over {np.ptp(times) / 86400:.0f} days"
+        )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
