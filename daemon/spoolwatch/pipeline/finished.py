@@ -93,7 +93,7 @@ def type_of_input(path: Path) -> str:
 
 
 def _head(path: Path) -> bytes:
-    with closing(LineFile(path, pipes=True)) as file:
+    with closing(LineFile(str(path), pipes=True)) as file:
         return file.read(0, _HEAD_BYTES)
 
 

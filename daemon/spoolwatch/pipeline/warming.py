@@ -14,6 +14,7 @@ _LOG = b"""\
 2026-01-01T12:00:00+00:00 mx postfix/qmgr[2]: 4A5B6C7D: from=<a@example.org>, size=9, nrcpt=1 (queue active)
 2026-01-01T12:00:01+00:00 mx postfix/local[3]: 4A5B6C7D: to=<b@example.org>, relay=local, dsn=2.0.0, status=sent (ok)
 """
+_MAIL = b"Subject: %d\nContent-Type: text/html\n\n<p>words</p>"
 _ROW = b'{"load": 1.5, "state": "up", "label": "fine"}\n'
 
 
@@ -29,7 +30,7 @@ def _samples(settings: AnySource) -> list[tuple[AnySource, list[Mail] | list[Lin
             for name, row in forms.items()
         ]
     lessons = [Lesson("spam", "operator"), Lesson("ham", "operator"), None]
-    mail = [Mail(b"Subject: %d\n\nwords" % i, _NOON + i, "sample", "a", lesson=each) for i, each in enumerate(lessons)]
+    mail = [Mail(_MAIL % i, _NOON + i, "sample", "a", lesson=each) for i, each in enumerate(lessons)]
     return [(settings, mail)]
 
 

@@ -74,10 +74,10 @@ class Broker:
     def publish(self, stream: StreamName, subject: str, data: bytes, stable_id: str = "") -> int:
         """Returns the sequence number once the broker has acknowledged it."""
         headers = {"Nats-Msg-Id": stable_id} if stable_id else None
-        return self._call(lambda js: js.publish(self._subject(stream, subject), data, headers=headers)).seq
+        return self.call(lambda js: js.publish(self._subject(stream, subject), data, headers=headers)).seq
 
     def span(self) -> Span:
-        info = self._call(lambda js: js.stream_info(self._name("log")))
+        info = self.call(lambda js: js.stream_info(self._name("log")))
         if info.cluster and not info.cluster.leader:  # what a follower says may be out of date
             raise BrokerError("the broker's log has no leader")
         return Span(info.state.first_seq, info.state.last_seq, info.config.description or "")
@@ -94,7 +94,7 @@ class Broker:
                 raise
             return Stored(found.seq or 0, found.data or b"")
 
-        return self._call(fetch)
+        return self.call(fetch)
 
     def all_after(self, stream: StreamName, subject: str, sequence: int) -> Iterator[Stored]:
         while found := self.after(stream, subject, sequence):
@@ -111,7 +111,7 @@ class Broker:
     def _subject(self, stream: StreamName, subject: str) -> str:
         return f"{self._settings.name}.{stream}.{subject}"
 
-    def _call(self, request: Callable[[JetStreamContext], Awaitable[Result]]) -> Result:
+    def call(self, request: Callable[[JetStreamContext], Awaitable[Result]]) -> Result:
         try:
             if self._jetstream is None:
                 self._jetstream = self._loop.run_until_complete(self._connect())
