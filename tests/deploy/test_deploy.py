@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -33,6 +34,15 @@ def test_the_unit_verifies_and_is_confined():
     tool("systemd-analyze", "verify", "--recursive-errors=no", UNIT)
     said = tool("systemd-analyze", "security", "--offline=true", UNIT)
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", said)[1]) <= 2.5
+
+
+def test_configured_sources_are_shown_to_the_service(tmp_path):
+    paths = ["/srv/100% post/*/Maildir", "/var/lib/app/load.csv", "/home/ann/load.csv", "/var/load.csv", "/var/log"]
+    sources = [{"name": path, "type": "maildir" if "*" in path else "records", "path": path} for path in paths]
+    written = tool(sys.executable, DEPLOY / "show_sources.py", write_config(tmp_path, *sources))
+    assert re.findall(r"BindReadOnlyPaths=(.*)", written) == ['"-/srv/100%% post"', '"-/var/lib/app"', '"-/var/log"']
+    (tmp_path / UNIT.name).write_text(UNIT.read_text() + written)
+    tool("systemd-analyze", "verify", "--recursive-errors=no", tmp_path / UNIT.name)
 
 
 def test_sysusers_makes_the_units_user(tmp_path):
