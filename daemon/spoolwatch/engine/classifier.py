@@ -20,12 +20,10 @@ from spoolwatch.packing import pack, unpack
 Outcome = Literal["learned", "relabelled", "forgotten", "unchanged", "outranked", "skipped"]
 
 _RANKS = {"kept": 1, "junk": 2, "rescued": 2, "operator": 3}
-# More reviews than this overfit the sample.
-_MOST_REVIEWS = 3
-# A message scores better once it has been learned than its like will, so a review asks for more.
-_REVIEW_MARGIN = 0.75
-# Reviews cannot make a wrong label weigh more than this.
-_MOST_PER_MESSAGE = 2 * WHOLE
+# Fewer reviews leave the class that was taught last ahead, and more gain nothing.
+_MOST_REVIEWS, _REVIEW_MARGIN = 3, 0.5
+# Reviews would amplify a lesson that goes against the model, so only well-trusted ones enter the sample.
+_SAMPLED_TRUST = 0.75
 # Flags about 0.3% of ham on public corpora. The more that spam outnumbers ham, the higher a strange ham scores.
 _THRESHOLD, _THRESHOLD_SLOPE = 0.8, 0.3
 
@@ -110,6 +108,7 @@ class Classifier:
         return "forgotten" if before else "unchanged"
 
     def age(self, now: float) -> None:
+        """Lets records pass the horizon. Copies that must agree call it with the same times between the same lessons."""
         progress = self._progress
         if (date := int(now // 86400)) != progress.date:
             progress.day += date > progress.date
@@ -140,7 +139,7 @@ class Classifier:
         self._journal.add(tokens, side, record.amount)
         if self._weighted:
             record.reviews = self._review(1 - side, record.amount)
-            if trust >= 0.5:
+            if trust >= _SAMPLED_TRUST:
                 record.seat = self._sample.offer(side, progress.lessons[side], message.identity, tokens)
         self._ledger.put(message.identity, record)
         progress.labels[side] += 1
@@ -154,14 +153,15 @@ class Classifier:
         key = mailbox.encode(errors="replace")[:512]
         standing = unpack(stored, Standing) if (stored := self._standings.get(key)) else Standing([0, 0])
         trust = standing.trust
-        standing.hear(side, error, contested=self._progress.lessons[1 - side] > standing.lessons[1 - side])
+        standing.hear(side, error, self._progress.lessons)
         self._standings.put(key, pack(standing))
         return trust
 
     def _review(self, side: int, owed: int) -> list[tuple[bytes, int, int]]:
         """Learns further some lessons of this side that a lesson of the other may have undone.
 
-        Without it, error weighting gives all to whichever class is taught last.
+        Each is raised to the error that it would have if it came now, never having been learned. Without this, error
+        weighting gives all to whichever class is taught last.
         """
         reviews = []
         for _ in range(_MOST_REVIEWS):
@@ -169,13 +169,13 @@ class Classifier:
                 break
             seat, identity, tokens = seated
             self._progress.reviewed[side] = seat
-            amount = self.table.amount(error_of(self.table.assess(tokens)[0], bool(side), _REVIEW_MARGIN))
-            if not amount:
-                continue
             record = self._ledger.get(identity)
             if record is None or record.seat != seat:
                 self._sample.vacate(seat, identity)
-            elif self._left(record.amount, record) + amount <= _MOST_PER_MESSAGE:
+                continue
+            own = self._left(record.amount, record)
+            error = error_of(self.table.score_without(tokens, side, own), bool(side), _REVIEW_MARGIN)
+            if amount := self.table.amount(error - own / WHOLE):
                 self._add_to(identity, record, tokens, amount)
                 reviews.append((seat, record.serial, amount))
                 owed -= amount

@@ -13,8 +13,10 @@ _RAREST_SEATING = 8
 # Each day sweeps one part of the records.
 _SWEEPS = 16
 # A mailbox may go against the model by this many whole errors in a row. A campaign is learned in one or two.
-_MOST_DISSENT = 4.0
-_FORGIVENESS = 0.9
+_MOST_DISSENT = 3.0
+_FORGIVENESS = 0.95
+# Until others have taught this many of each side, the model has no opinion of its own to go against.
+_LEAST_BY_OTHERS = 5
 
 
 class Record(Struct, array_like=True, gc=False):
@@ -102,10 +104,10 @@ class Standing(Struct, array_like=True):
     def trust(self) -> float:
         return max(0.0, 1 - self.dissent / _MOST_DISSENT)
 
-    def hear(self, side: int, error: float, contested: bool) -> None:
-        """`contested`: others have taught the opposite label, so the model's opinion is not this mailbox's own."""
+    def hear(self, side: int, error: float, all_lessons: list[int]) -> None:
+        by_others = min(every - own for every, own in zip(all_lessons, self.lessons, strict=True))
         self.lessons[side] += 1
-        if contested and error > 0.5:
+        if by_others >= _LEAST_BY_OTHERS and error > 0.5:
             self.dissent += error * self.trust
         else:
             self.dissent *= _FORGIVENESS

@@ -3,6 +3,7 @@
 A message is scored before its own lesson is learned. One that is only a lesson is not traffic and raises nothing.
 """
 
+import math
 import time
 from collections.abc import Iterator
 
@@ -16,6 +17,7 @@ from spoolwatch.engine.spam_evidence import example_of
 from spoolwatch.engine.spam_incidents import SpamIncidents
 from spoolwatch.engine.spool_traffic import SpoolTrafficJudge
 from spoolwatch.events import Finding, Flags, Floats, Kind, Message, Messages, Outlook, Records, Shelf, Verdicts
+from spoolwatch.packing import pack, unpack
 
 SHAPE = ("size", "recipients", "links", "attachments", "hops", "hour", "unseen words %")
 # The years 1970 to 9000: a file's time can be anything.
@@ -25,14 +27,44 @@ _Placed = tuple[int, Finding]
 """A finding, and the item after which it holds."""
 
 
+class _Hours:
+    """The hour of day as a field of a message's shape.
+
+    The mixture takes rows to be independent, and would find each turn of the clock strange. So only an hour's first
+    message has the field, and the first few that have it are spread around the clock.
+    """
+
+    _SPREAD, _SPREAD_GAP = 8, 7
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._saved = self._last, self._given = unpack(shelf.get(b"hours") or pack((0, 0)), tuple[int, int])
+
+    def of(self, moment: float) -> float:
+        if abs(moment // 3600 - self._last) < (1 if self._given >= self._SPREAD else self._SPREAD_GAP):
+            return math.nan
+        self._last, self._given = int(moment // 3600), self._given + 1
+        return time.localtime(moment).tm_hour
+
+    def save(self) -> None:
+        if self._saved != (self._last, self._given):
+            self._saved = self._last, self._given
+            self._shelf.put(b"hours", pack(self._saved))
+
+
 class MailJudge:
-    def __init__(self, classifier: Classifier, settings: AnomalySettings, shelf: Shelf) -> None:
-        self._classifier = classifier
+    """A fleet's worker judges traffic, and ages the classifier, by itself."""
+
+    def __init__(
+        self, classifier: Classifier, settings: AnomalySettings, shelf: Shelf, traffic: bool = True, ages: bool = True
+    ) -> None:
+        self._classifier, self._ages = classifier, ages
         self._spam = SpamIncidents(classifier, shelf.within("spam"))
         self._shapes = RowJudge(settings, shelf.within("shapes"), "message")
+        self._hours = _Hours(shelf)
         self._flow = FlowJudge(shelf.within("flow"))
-        self._traffic = SpoolTrafficJudge(shelf.within("traffic"))
-        self._judges = self._shapes, self._flow, self._traffic
+        self._traffic = SpoolTrafficJudge(shelf.within("traffic")) if traffic else None
+        self._judges = [judge for judge in (self._shapes, self._flow, self._traffic) if judge]
 
     def judge(self, batch: Messages) -> Verdicts:
         messages, count = batch.messages, len(batch.messages)
@@ -42,18 +74,20 @@ class MailJudge:
         if read := list(shapes):
             shaped = self._shapes.judge(Records(SHAPE, np.array(list(shapes.values()), float), times[read], False))
             anomaly[read], flagged[read] = shaped.anomaly_score, shaped.flagged
-            found += [_with_message(each, messages, score) for each in _place(shaped.findings, read, times)]
+            found += [_as_odd_shape(each, messages, score) for each in _place(shaped.findings, read, times)]
         if delivered := [item for item, message in enumerate(messages) if message.delivery]:
             flow = self._flow.judge(Flow(times[delivered], spam[delivered], anomaly[delivered]))
             regime[delivered] = flow.regime
             found += _place(flow.findings, delivered, times)
+        if delivered and self._traffic:
             arrivals = Messages([messages[item] for item in delivered])
             found += _place(self._traffic.judge(arrivals).findings, delivered, times)
         findings = [finding for _, finding in sorted(found, key=lambda placed: placed[0])]
         return Verdicts(findings, anomaly, flagged | spam, regime, score, spam)
 
     def tick(self, now: float) -> list[Finding]:
-        self._classifier.age(now)
+        if self._ages:
+            self._classifier.age(now)
         self._spam.tick(now)
         return [finding for judge in self._judges for finding in judge.tick(now)]
 
@@ -70,6 +104,7 @@ class MailJudge:
 
     def save(self) -> None:
         self._spam.save()
+        self._hours.save()
         for judge in self._judges:
             judge.save()
 
@@ -84,8 +119,8 @@ class MailJudge:
                 self._spam.delivered(times[item])
             if message.delivery and message.content is not None:
                 score, unseen = classifier.table.assess(tokens_of(message))
-                scores[item] = score
-                shapes[item] = (*message.shape, time.localtime(times[item]).tm_hour, 100 * unseen)
+                scores[item], unseen = score, 100 * unseen if threshold < math.inf else math.nan
+                shapes[item] = (*message.shape, self._hours.of(times[item]), unseen)
                 if score > threshold:
                     spam[item] = True
                     found.append((item, self._spam.spam(message, times[item], item, score)))
@@ -106,8 +141,10 @@ def _place(findings: list[Finding], items: list[int], times: Floats) -> Iterator
         yield items[row], finding
 
 
-def _with_message(placed: _Placed, messages: list[Message], scores: Floats) -> _Placed:
+def _as_odd_shape(placed: _Placed, messages: list[Message], scores: Floats) -> _Placed:
+    """One odd message wakes nobody: a stream of them is a regime."""
     item, finding = placed
+    finding.severity = "info"
     if finding.summary:
         finding.evidence["messages"] = [example_of(messages[item], float(scores[item]), [])]
     return placed

@@ -24,7 +24,7 @@ _LEAST_ERROR = 0.03
 _PSEUDO_COUNT, _TEMPER = 0.3 * WHOLE, 0.4
 _WEIGHT_UNIT = 1024
 # Past this many whole counts a slot, what other tokens left there begins to drown a new one.
-_FULL = 0.25
+_FULL = 2
 # Keeps a stream of tiny messages from overflowing a count before the table is full.
 _LEAST_TOKENS = 64
 # Stands for infinite odds, which JSON cannot hold.
@@ -67,6 +67,15 @@ class TokenCounts(ABC):
 
     def score(self, tokens: Hashes) -> float:
         return self.assess(_checked(tokens))[0]
+
+    def score_without(self, tokens: Hashes, side: int, amount: int) -> float:
+        """The score of a message, leaving out the amount that it has added itself."""
+        if not amount:
+            return self.assess(tokens)[0]
+        self.add(tokens, side, -amount)
+        score = self.assess(tokens)[0]
+        self.add(tokens, side, amount)
+        return score
 
     def learn(self, tokens: Hashes, spam: bool) -> int:
         """Returns the amount added, for `add` to take back."""
