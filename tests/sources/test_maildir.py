@@ -142,6 +142,17 @@ def test_one_maildir_is_named_after_its_owner_and_may_be_reached_by_a_link(store
     assert reader.labels() == {("ann@example.org", "pills"): "spam"}
 
 
+def test_a_pattern_keeps_it_out_of_the_rest_of_each_home(store):
+    store.deliver("bob/Maildir", "pills", "Junk")
+    store.deliver("bob/backup", "copy")
+    reader = Reader(store, store.root / "*/Maildir")
+    assert sorted(reader.source.roots()) == [store.root / "ann/Maildir", store.root / "bob/Maildir"]
+    assert reader.told() == [("pills", True, "junk")]
+    store.deliver("cat/Maildir", "welcome")
+    reader.read()
+    assert reader.deliveries() == {("bob", "pills"): 1, ("cat", "welcome"): 1}
+
+
 def test_names_need_not_be_utf8(store, reader):
     store.deliver(os.fsdecode(b"caf\xe9"), "m")
     (mail,) = reader.read()
@@ -193,6 +204,15 @@ def test_compressed_mail_is_read_and_encrypted_mail_is_only_counted(store, reade
     reader.restart()
     assert reader.read() == []
     assert "content is unreadable" in reader.reading.note
+
+
+def test_a_delivery_lists_no_folder(store, reader, monkeypatch):
+    monkeypatch.setattr(os, "scandir", None)
+    path = store.deliver("ann", "m")
+    store.hints += [store.root / "ann/tmp" / path.name, store.root / "ann/dovecot-keywords", store.root / "stray"]
+    monkeypatch.setattr(maildir.MaildirSource, "_sweep", lambda *_: None)
+    monkeypatch.setattr(maildir.MaildirSource, "_tops", lambda _: [])
+    assert reader.told() == [("m", True, None)]
 
 
 def test_a_folder_without_maildirs_says_so(tmp_path):

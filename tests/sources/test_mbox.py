@@ -5,7 +5,7 @@ import time
 import pytest
 
 from spoolwatch.sources import mbox
-from tests.mailstore import DAY, HOUR, Mboxes, Reader, message, subject
+from tests.mailstore import DAY, Mboxes, Reader, message, subject
 
 
 def entry(name, headers="", raw=None):
@@ -138,7 +138,7 @@ def test_flags_changed_just_before_an_append_are_found_later(store, reader):
     store.flag("ann", "first", "S")
     store.deliver("ann", "second")
     assert reader.told() == [("second", True, None)]
-    assert reader.told(2 * HOUR) + reader.told(1.1 * DAY) == [("first", False, "kept")]
+    assert reader.told(1.1 * DAY) + reader.told(1.1 * DAY) == [("first", False, "kept")]
 
 
 def test_an_append_or_a_restart_reads_only_what_is_new(store, reader, append, monkeypatch):

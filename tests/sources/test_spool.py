@@ -345,6 +345,27 @@ def test_a_large_message_is_ordinary_and_a_larger_one_is_rejected_but_counted(st
     assert subject(following) == "next"
 
 
+def test_past_the_limit_on_folders_it_says_so_and_serves_the_rest(store, reader, monkeypatch):
+    monkeypatch.setattr(spool, "MOST_FOLDERS", 5)
+    for number in range(10):
+        store.deliver(f"user{number}", "m")
+    store.deliver("ann", "second")
+    assert ("second", True, None) in reader.told()
+    assert "a source has at most 5 folders" in reader.reading.problem
+
+
+def test_mail_that_came_and_was_read_during_a_long_stop_is_no_import(store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda past=time.time() - 10 * DAY: past)
+        reader = Reader(store)
+        reader.read()
+    for history in (False, True):
+        store.deliver("ann", f"m{history}", "", "S", age=5 * DAY)
+        reader.restart()
+        reader.read()
+        assert ("ann", f"m{history}") in reader.deliveries(history=history)
+
+
 def test_what_is_long_gone_is_forgotten(store, reader, monkeypatch):
     def rows():
         return reader.database.execute("SELECT count(*) FROM shelf").fetchone()[0]

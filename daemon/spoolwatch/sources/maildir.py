@@ -4,6 +4,7 @@ A message is known by the part of its file name that flags leave alone, and a co
 and bytes. A file that vanishes before it is read is passed over: if it was moved, it is sighted where it went.
 """
 
+import fnmatch
 import os
 import re
 import stat
@@ -49,9 +50,13 @@ def _is_backdated(seen: Sighting) -> bool:
 
 class MaildirSource(Spool):
     def __init__(self, settings: MaildirSettings, shelf: Shelf, finished: bool = False) -> None:
-        super().__init__(settings, shelf, finished, Confined(settings.path), Ledger(settings, shelf))
+        parts = settings.path.absolute().parts
+        fixed = next((index for index, part in enumerate(parts) if "*" in part), len(parts))
+        self._patterns = [os.fsencode(part) for part in parts[fixed:]]
+        super().__init__(settings, shelf, finished, Confined(Path(*parts[:fixed])), Ledger(settings, shelf))
         self._directories: dict[bytes, _Directory] = {b"": _Directory(None)}
-        self._to_visit: dict[bytes, None] = {}
+        self._to_visit: dict[bytes, bool] = {}
+        """True where all that lies below may have changed too."""
         # Mailboxes that vanished while the service was down are compared too.
         self._to_compare: dict[bytes, set[bytes]] = {account: set() for account in self._ledger.accounts()}
         self._comparing: Iterator[int] = iter(())
@@ -60,7 +65,11 @@ class MaildirSource(Spool):
         self._watched = False
 
     def roots(self) -> list[Path]:
-        return [self._settings.path]
+        if not self._patterns:
+            return [self._settings.path]
+        top, parts = Path(os.fsdecode(self._root.path)), [os.fsdecode(part) for part in self._patterns]
+        last = max(index for index, part in enumerate(parts) if "*" in part) + 1
+        return [found.joinpath(*parts[last:]) for found in top.glob("/".join(parts[:last])) if os.path.isdir(found)]
 
     def notice(self, path: str | None) -> None:
         self._watched = True
@@ -77,7 +86,7 @@ class MaildirSource(Spool):
 
     # Finding folders.
 
-    def _check(self, path: bytes) -> bool:
+    def _check(self, path: bytes, below: bool = False) -> bool:
         if not (directory := self._directories.get(path)):
             return False
         if path in self._problems:
@@ -85,7 +94,7 @@ class MaildirSource(Spool):
                 return False
         elif (stamps := self._stamps(path)) == (directory.stamp, directory.parts_stamp) and None not in stamps:
             return False
-        self._to_visit[path] = None
+        self._to_visit[path] = below or path in self._problems or self._to_visit.get(path, False)
         return True
 
     def _stamps(self, path: bytes) -> tuple[int | None, int | None]:
@@ -110,25 +119,20 @@ class MaildirSource(Spool):
         path, _, part = parent.rpartition(b"/")
         if part in _PARTS and (folder := self._folders.get(path)):
             self._sight(path, folder, part, [name])
-            return
-        # Dovecot's own files beside new/ and cur/ are no reason to list them.
-        if hint not in self._directories and name not in _PARTS and parent in self._folders:
-            if self._root.is_folder(hint):
-                self._to_visit[parent] = None
-            return
-        for nearby in (hint, parent, path):
-            if nearby in self._directories:
-                self._to_visit[nearby] = None
+        elif hint in self._directories:
+            self._to_visit[hint] = True
+        elif parent in self._directories and (name in _PARTS or self._root.is_folder(hint)):
+            self._to_visit.setdefault(parent, False)
 
     def _survey(self) -> int:
         if self._to_visit:
-            self._visit(self._to_visit.popitem()[0])
+            self._visit(*self._to_visit.popitem())
             return 10
         while not (work := next(self._comparing, 0)) and self._to_compare:
             self._comparing = self._compare(*self._to_compare.popitem())
         return work
 
-    def _visit(self, path: bytes) -> None:
+    def _visit(self, path: bytes, below: bool) -> None:
         if not (directory := self._directories.get(path)):
             return
         directory.stamp = self._root.stamp(path)
@@ -140,14 +144,21 @@ class MaildirSource(Spool):
             else:
                 self._fail(path, error)
             return
-        if not path and path in self._problems:
+        if path not in self._culprits and self._problems.pop(path, None) and not path:
             self._lost = True
-        if path not in self._culprits:
-            self._problems.pop(path, None)
-        parts = [part for part in _PARTS if part in names]
+        if below:
+            for name in directory.children:
+                self._check(join(path, name), below=True)
+        self._sort_out(path, directory, names)
+
+    def _sort_out(self, path: bytes, directory: _Directory, names: list[bytes]) -> None:
+        """Tells from its subfolders what a directory is, and which of them to enter."""
+        depth = path.count(b"/") + bool(path)
+        matched = depth >= len(self._patterns)
+        parts = [part for part in _PARTS if part in names and matched]
         # An account may be called "new".
         is_folder = len(parts) == 2 or any(not self._root.is_folder(join(path, part + b"/cur")) for part in parts)
-        if directory.account is None and self._is_mailbox(path, names, is_folder):
+        if matched and directory.account is None and self._is_mailbox(path, names, is_folder):
             for child in directory.children:
                 self._drop(join(path, child))
             directory.account = path
@@ -157,7 +168,9 @@ class MaildirSource(Spool):
             self._drop_folder(path)
             directory.parts_stamp = 0
         skipped = (b"lost+found", *((b"tmp", *_PARTS) if is_folder else ()))
-        self._adopt(path, directory, [name for name in names if name not in skipped and path.count(b"/") < DEEPEST])
+        pattern = b"*" if depth >= len(self._patterns) else self._patterns[depth]
+        names = [name for name in fnmatch.filter(names, pattern) if name not in skipped and depth < DEEPEST]
+        self._adopt(path, directory, names)
 
     def _is_mailbox(self, path: bytes, names: list[bytes], is_folder: bool) -> bool:
         if is_folder or b"INBOX" in names or b".INBOX" in names or os.path.basename(path) == b"Maildir":
@@ -182,11 +195,9 @@ class MaildirSource(Spool):
             self._drop(join(path, name))
         directory.children = tuple(names)
         for name in names:
-            if (child := join(path, name)) in self._directories:
-                self._check(child)
-            else:
+            if (child := join(path, name)) not in self._directories and self._has_room(path, len(self._directories)):
                 self._directories[child] = _Directory(directory.account)
-                self._to_visit[child] = None
+                self._to_visit[child] = False
 
     def _drop(self, path: bytes) -> None:
         if directory := self._directories.pop(path, None):

@@ -151,7 +151,7 @@ class MboxSource(Spool):
         return True
 
     def _is_doubt_due(self, cursor: Cursor) -> bool:
-        pause = max(self._settings.rescan, cursor.size / _DOUBT_RATE)
+        pause = max(self._settings.ham_after, self._settings.rescan, cursor.size / _DOUBT_RATE)
         return cursor.doubted_since is not None and abs(self._now - cursor.doubted_since) > pause
 
     def _follow(self, hint: bytes) -> None:
@@ -172,13 +172,14 @@ class MboxSource(Spool):
             return
         if self._problems.pop(path, None) and path == self._layout.top:
             self._lost = True
+        if b"cur" in folders and b"new" in folders:
+            return  # a Maildir
         self._layout.listed(path, folders + files)
-        for name in files:
-            if not name.startswith(b".") and not name.endswith(b".lock"):
-                self._add(join(path, name))
-        for name in folders:
-            if not name.startswith(b".") and name != b"lost+found" and path.count(b"/") < DEEPEST:
-                self._add_directory(join(path, name))
+        for names, add in ((files, self._add), (folders if path.count(b"/") < DEEPEST else [], self._add_directory)):
+            for name in names:
+                wanted = not name.startswith(b".") and not name.endswith((b".lock", b"lost+found"))
+                if wanted and self._has_room(path, len(self._files) + len(self._directories)):
+                    add(join(path, name))
 
     def _visit_failed(self, path: bytes, error: OSError) -> None:
         if path == self._layout.top and error.errno == errno.ENOTDIR:

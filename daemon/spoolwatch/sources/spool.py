@@ -17,7 +17,7 @@ from msgspec import Struct
 from spoolwatch.config.spools import SpoolSettings
 from spoolwatch.events import Mail, Reading, Shelf
 from spoolwatch.sources.backlog import Backlog, Selection
-from spoolwatch.sources.confined import Confined, explain
+from spoolwatch.sources.confined import Confined, explain, text
 from spoolwatch.sources.folders import Folder, Roles
 from spoolwatch.sources.ledger import Ledger, Row, Sighting
 from spoolwatch.wording import counted
@@ -28,6 +28,7 @@ TURN_WORK = 2000
 """Work is counted in messages listed."""
 DEEPEST = 32
 """Levels of folders."""
+MOST_FOLDERS = 200_000
 _MOST_HINTS = 50_000
 # Folders looked at each second, at about 10 microseconds each; listing ten messages costs as much.
 _SWEEP_RATE, _WORK_PER_LOOK = 100, 10
@@ -70,6 +71,7 @@ class Spool(ABC):
         self._unswept: list[bytes] = []
         self._sweep_began, self._sweep_size, self._sweep_credit = clock, 0, 0.0
         self._swept_work, self._owed = False, 0.0
+        self._surveyed = clock
         self._pruning: Iterator[None] | None = None
         self._history_read = 0
         self._next_due = -math.inf
@@ -181,8 +183,7 @@ class Spool(ABC):
     def _sweep(self, elapsed: float) -> None:
         """Looks at a few folders for changes that no hint told of, and at fewer after it has caused work."""
         if not self._unswept:
-            if not (self._problems or self._arrivals) and abs(self._sweep_began - self._progress.checked) > 300:
-                self._progress.checked = self._sweep_began
+            self._surveyed = self._sweep_began
             self._unswept, self._sweep_began = self._known(), time.time()
             self._sweep_size = len(self._unswept)
         self._sweep_credit = min(self._sweep_credit + _SWEEP_RATE * elapsed, _SWEEP_RATE * elapsed)
@@ -209,6 +210,8 @@ class Spool(ABC):
     def _caught_up(self) -> None:
         self._fresh, self._history_read = False, 0
         self._selection.reset()
+        if not self._problems and abs(self._surveyed - self._progress.checked) > 300:
+            self._progress.checked = self._surveyed
         if self._progress.first_start and not self._refused():
             self._progress.first_start = False
 
@@ -283,6 +286,12 @@ class Spool(ABC):
     def _fail(self, path: bytes, error: OSError, culprit: bytes | None = None) -> None:
         if path not in self._problems or path in self._tops() or len(self._problems) <= _RETRIES:
             self._problems[path] = explain(self._root.absolute(path if culprit is None else culprit), error)
+
+    def _has_room(self, parent: bytes, known: int) -> bool:
+        if known >= MOST_FOLDERS:
+            place = text(self._root.absolute(parent))
+            self._problems[parent] = f"part of {place} is not watched: a source has at most {MOST_FOLDERS:,} folders"
+        return known < MOST_FOLDERS
 
     def _problem(self) -> str:
         if not self._problems:

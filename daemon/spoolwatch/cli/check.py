@@ -1,0 +1,132 @@
+"""`spoolwatch check`: reads each source as the service would, on scratch state, and says what stands in the way."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import click
+from msgspec import Struct, structs
+
+from spoolwatch.cli.common import config_at, config_option, json_option, print_json, progress, say_wrapped
+from spoolwatch.config import AnySource, Config
+from spoolwatch.config.spools import MaildirSettings, MboxSettings
+from spoolwatch.wording import counted
+
+# Enough of a file of lines to know that it parses.
+_LINE_TURNS = 5
+
+
+class Result(Struct):
+    check: str
+    ok: bool
+    detail: str
+
+
+def _check_store(settings: MaildirSettings | MboxSettings) -> Result:
+    """Lists all of it, and opens the newest messages of every mailbox."""
+    from spoolwatch.pipeline.parts import open_source
+    from spoolwatch.store.database import open_scratch
+
+    sampled = structs.replace(settings, history_messages=100_000, history_per_mailbox=3)
+    messages, mailboxes, more = 0, set(), True
+    with (
+        open_scratch() as database,
+        database.transaction(),
+        closing(open_source(sampled, database.shelf("check"))) as source,
+        progress(f"Reading {settings.name}") as done,
+    ):
+        while more:
+            reading = source.read(time.time())
+            messages, more = messages + sum(mail.delivery for mail in reading.items), reading.more
+            mailboxes.update(mail.mailbox for mail in reading.items)
+            done(messages)
+    held = f"{counted(messages, 'message')} in {counted(len(mailboxes), 'mailbox', 'mailboxes')}"
+    return Result(settings.name, not reading.problem, reading.problem or "; ".join(filter(None, (held, reading.note))))
+
+
+def _check_lines(settings: AnySource, config: Config) -> Result:
+    from spoolwatch.pipeline.feed import Feed
+    from spoolwatch.pipeline.parts import Parts
+    from spoolwatch.store.database import open_scratch
+
+    with open_scratch() as database, database.transaction():
+        parts = Parts(database, config)
+        with closing(parts.source(settings)) as source:
+            feed = Feed(database, settings, source, parts.extractor(settings))
+            for _ in range(_LINE_TURNS):
+                feed.extract(feed.read(now := time.time()), now)
+                if not feed.behind:
+                    break
+    tally = feed.tally
+    remarks = [f"read {'the first ' * feed.behind}{counted(tally.items, 'item')}", tally.note]
+    if tally.rejected:
+        remarks.append(f"{tally.rejected:,} rejected, such as {tally.last_rejection}")
+    problem = tally.problem or _absence(settings.path)
+    return Result(settings.name, not problem, problem or "; ".join(filter(None, remarks)))
+
+
+def _absence(path: Path | None) -> str:
+    """The service waits a while for a file that may be in rotation, but a check must not pass on it."""
+    import glob
+
+    return (
+        f"{path} does not exist" if path and not (os.path.exists(path) or glob.glob(str(path), recursive=True)) else ""
+    )
+
+
+def _check_writable(name: str, path: Path) -> Result:
+    nearest = next(step for step in (path, *path.parents) if os.path.lexists(step))
+    is_folder = os.path.isdir(nearest)
+    if is_folder != (nearest != path or name == "state_dir"):
+        return Result(name, False, f"{nearest} is {'a folder' if is_folder else 'not a folder'}")
+    if not os.access(nearest, os.W_OK | (os.X_OK if is_folder else 0), effective_ids=True):
+        return Result(name, False, f"cannot write {path}: this user lacks write (w) permission on {nearest}")
+    return Result(name, True, f"{path} can be written")
+
+
+def _results(config: Config, notify: bool) -> Iterator[Result]:
+    from spoolwatch.service.notify import check_urls, send_test
+
+    check_urls(config.notify)
+    yield Result("configuration", True, f"valid, with {counted(len(config.sources), 'source')}")
+    yield _check_writable("state_dir", config.state_dir)
+    yield _check_writable("alert_log", config.alert_log)
+    for settings in config.sources:
+        if isinstance(settings, MaildirSettings | MboxSettings):
+            yield _check_store(settings)
+        else:
+            yield _check_lines(settings, config)
+    if notify:
+        failures = send_test(config)
+        yield Result("notify", not failures, "; ".join(failures) or "a test alert was sent by every route")
+
+
+@click.command()
+@config_option
+@click.option("--notify", is_flag=True, help="Also send a test alert by every route.")
+@json_option
+def check(config_path: Path | None, notify: bool, as_json: bool) -> None:
+    """Check the configuration, and that each source can be read. Exits 1 if anything fails.
+
+    It reads with the rights of whoever runs it, and changes no state.
+
+    \b
+    Example:
+      spoolwatch check --config /etc/spoolwatch/config.yaml --notify
+    """
+    from spoolwatch.service.logs import start_logging
+
+    start_logging(quiet=True)
+    failed = False
+    for result in _results(config_at(config_path), notify):
+        failed |= not result.ok
+        if as_json:
+            print_json(result)
+        else:
+            say_wrapped(
+                f"{result.check}: {result.detail}", "ok     " if result.ok else "FAILED ", None if result.ok else "red"
+            )
+    if failed:
+        raise SystemExit(1)
