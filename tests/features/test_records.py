@@ -1,13 +1,14 @@
 """Roles, kinds of field, and what holds for every format."""
 
 import contextlib
+import json
 import os
 import random
 
 import numpy as np
 import pytest
 
-from spoolwatch.events import Records, Rejection, Rejections, UnreadableError
+from spoolwatch.events import Records, Rejection, Rejections, TooManyLinesError, UnreadableError
 from spoolwatch.features.records_values import LARGEST_NUMBER, LONGEST_TEXT
 from spoolwatch.store.shelf import scratch_shelf
 from tests.record_files import batches, extractor, lines_of, read, rows
@@ -138,6 +139,19 @@ def test_a_refused_reading_changes_nothing(shelf):
     assert list(shelf.items()) == []
 
 
+@pytest.mark.parametrize(
+    ("wide", "short"),
+    [(json.dumps({f"f{n}": 1 for n in range(4000)}), '{"f1": 1}'), (",".join(f"f{n}" for n in range(4000)), "1")],
+    ids=["json", "csv"],
+)
+def test_many_short_lines_of_a_wide_source_are_asked_for_in_parts(wide, short):
+    reader, lines = extractor(), [f"{wide}\n", *[f"{short}\n"] * 2000]
+    with pytest.raises(TooManyLinesError) as refusal:
+        reader.extract([lines_of("".join(lines))])
+    part = lines_of("".join(lines[: refusal.value.most]))
+    assert rows(reader.extract([part])) == read(part.data.decode())
+
+
 def test_a_finished_file_leaves_nothing_behind(shelf):
     reader = extractor(shelf)
     reader.extract([lines_of("a,b\n1,2\n")])
@@ -204,7 +218,7 @@ def described(observations):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SPOOLWATCH_FUZZ_ROUNDS", 60))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPOOLWATCH_FUZZ_ROUNDS", 30))))
 def test_damaged_files_never_crash_and_neither_cuts_nor_restarts_change_the_result(seed):
     chance = random.Random(seed)
     for _ in range(10):

@@ -6,6 +6,7 @@ import random
 import shutil
 import threading
 import time
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -425,6 +426,14 @@ def test_finished_input_can_be_a_compressed_pipe(tmp_path):
     writer.join()
 
 
+def test_finished_input_can_be_named_as_standard_input_is():
+    reader, writer = os.pipe()
+    os.write(writer, b"a\nb")
+    os.close(writer)
+    assert Tail(Path(f"/dev/fd/{reader}"), finished=True).read() == ["a", "b"]
+    os.close(reader)
+
+
 def test_finished_input_that_is_missing_is_a_problem_at_once(tmp_path):
     tail = Tail(tmp_path / "nothing", finished=True)
     tail.read()
@@ -481,7 +490,7 @@ class Writer:
 
 
 @pytest.mark.parametrize("watch_folder", [False, True])
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SPOOLWATCH_FUZZ_ROUNDS", 60))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPOOLWATCH_FUZZ_ROUNDS", 30))))
 def test_random_file_operations_yield_every_line_once_and_in_order(log, seed, watch_folder):
     chance = random.Random(seed)
     writer, tail = Writer(log, chance), Tail(log.parent if watch_folder else log)

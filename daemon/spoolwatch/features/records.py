@@ -1,7 +1,7 @@
 """Lines of CSV, TSV or JSON Lines to records: one row or one rejection for each record, in input order.
 
 A bad record costs only itself. A file that is no table, or that could be read in two ways, raises `UnreadableError`
-with the setting that settles it.
+with the setting that settles it; a reading too large for a wide source raises `TooManyLinesError`.
 """
 
 from bisect import bisect_right
@@ -30,7 +30,7 @@ from spoolwatch.features.records_fields import Features, Fields
 from spoolwatch.features.records_json import JsonReader
 from spoolwatch.features.records_layout import MOST_TITLE_LINES, Layout, find_layout
 from spoolwatch.features.records_times import Clock, Habits, is_time_of_day
-from spoolwatch.features.records_values import Cells, Faults, Table, column, distinct, is_missing, text
+from spoolwatch.features.records_values import Cells, Faults, Table, column, distinct, is_missing, require_room, text
 from spoolwatch.packing import pack, unpack
 
 # Where a record has several of these, the first is its time and the others are ordinary fields.
@@ -140,6 +140,7 @@ class RecordExtractor:
             data, first_line = data.split(b"\n", start)[-1], first_line + start
             if file.layout.delimiter:
                 file.layout.names = self._fields.as_known(file.layout.names)
+        require_room(data, len(self._fields) + len(file.layout.names))
         if not file.layout.delimiter:
             table = self._json.table(data, first_line)
             table.decimal_comma = self._settings.decimal == "comma"

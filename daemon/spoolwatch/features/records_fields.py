@@ -58,6 +58,9 @@ class Fields:
         self._respelled: set[str] = set()
         self._changed = False
 
+    def __len__(self) -> int:
+        return len(self._numeric) + len(self._categorical)
+
     def save(self) -> None:
         if self._changed:
             self._shelf.put(b"fields", pack(self._known))
@@ -127,7 +130,7 @@ class Fields:
         # Sorted by name within a row, so that the order of columns changes no result.
         for row, _, name, numeric in sorted(arrivals):
             is_new = name not in self._numeric and name not in self._categorical
-            if is_new and len(self._numeric) + len(self._categorical) >= MOST_FIELDS:
+            if is_new and len(self) >= MOST_FIELDS:
                 self._known.leads.pop(name, None)
                 reason = f"{shown(name)} is past the limit of {MOST_FIELDS:,} fields; list it under `ignore`"
                 for at, cell in enumerate(columns[name]):
@@ -143,8 +146,10 @@ class Fields:
     def _arrivals(self, name: str, cells: Cells) -> list[tuple[int, bool]]:
         """The rows at which a field that is not numeric takes on a kind, and whether that is numeric."""
         leads, forced = self._known.leads, self._is_forced(name)
-        if (name in self._categorical and (forced or name not in leads)) or all(map(is_missing, set(cells))):
+        if name in self._categorical and (forced or name not in leads):
             return []
+        if not cells or (is_missing(cells[0]) and all(map(is_missing, set(cells)))):
+            return []  # an empty column is not worth a walk
         arrivals = []
         for row, cell in enumerate(cells):
             if cell is None or cell == "" or is_missing(cell):

@@ -16,7 +16,16 @@ import numpy as np
 from msgspec.structs import astuple
 
 from spoolwatch.events import Shelf
-from spoolwatch.features.records_values import MOST_FIELDS, Cells, Faults, Table, shown, text, unique_names
+from spoolwatch.features.records_values import (
+    MOST_FIELDS,
+    Cells,
+    Faults,
+    Table,
+    require_room,
+    shown,
+    text,
+    unique_names,
+)
 from spoolwatch.packing import pack, unpack
 
 DEEPEST = 16
@@ -54,8 +63,10 @@ class JsonReader:
     def table(self, data: bytes, first_line: int) -> Table:
         if not self._shape:
             self._decode(data[: data.find(b"\n") + 1])  # spares the other lines a first pass that must fail
-        while (decoded := self._decode(data)) is None:
-            pass
+        decoded = None
+        while decoded is None:
+            require_room(data, len(self._paths))
+            decoded = self._decode(data)
         rows, skipped = decoded
         lines = np.arange(first_line, first_line + len(rows) + len(skipped), dtype=np.int32)
         columns = dict(self._root.columns(rows))

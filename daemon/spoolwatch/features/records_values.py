@@ -14,12 +14,14 @@ import numpy as np
 from fastnumbers import try_array
 from msgspec import Struct
 
-from spoolwatch.events import Column, Floats, Ints
+from spoolwatch.events import Column, Floats, Ints, TooManyLinesError
 
 MOST_FIELDS = 4096
 LONGEST_TEXT = 200
 # The models square values and sum the squares.
 LARGEST_NUMBER = 1e100
+# Rows have a cell for every field, however few they fill, so this bounds the memory of a reading.
+_MOST_CELLS = 4 << 20
 
 Cells = list[Any]
 """Each is text, a number or None."""
@@ -46,6 +48,11 @@ class Table(Struct):
     faults: Faults
     """By line, for the lines that gave no row."""
     decimal_comma: bool = False
+
+
+def require_room(data: bytes, fields: int) -> None:
+    if np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) * fields > _MOST_CELLS:
+        raise TooManyLinesError(_MOST_CELLS // fields // 2)  # half, to leave room for held lines and new fields
 
 
 def shown(cell: object) -> str:

@@ -39,7 +39,7 @@ class _SetAside(Struct):
 class LineSource:
     def __init__(self, path: Path, shelf: Shelf, finished: bool = False, rotated_history: bool = False) -> None:
         self._given, self._shelf, self._finished = os.fspath(path), shelf, finished
-        self._listing = Listing(path)
+        self._listing = Listing(path.resolve() if finished else path)
         self._cursors = Cursors(shelf, self._listing, rotated_history)
         self._open: dict[str, LineFile] = {}
         self._queue: deque[tuple[str, bool]] = deque()
@@ -148,7 +148,7 @@ class LineSource:
 
     def _list_finished(self) -> None:
         paths = [self._given]
-        if os.path.isdir(self._given) or self._listing.is_glob:
+        if os.path.isdir(self._given) or (self._listing.is_glob and not os.path.exists(self._given)):
             files = [file for file in self._listing.files() if not file.sibling]
             files.sort(key=lambda file: (age_order(file.path, file.rotated), natural_order(file.path)))
             paths = [file.path for file in files]
