@@ -27,8 +27,8 @@ _WORDING = {
     field.RESIDUAL: ("{}", " at this time"),
     field.STEP: ("changing by {} in one record", ""),
     field.SHORT: ("averaging {}", ""),
-    field.MEDIUM: ("averaging {}", ""),
-    field.LONG: ("averaging {}", ""),
+    field.MEDIUM: ("running at about {}", ""),
+    field.LONG: ("running at about {}", ""),
     field.SWING: ("varying by {} between records", ""),
     steps.OUT_OF_STEP: ("{}", " given the other fields"),
 }
@@ -133,14 +133,11 @@ class SeriesJudge:
             names = ", ".join(young[:3]) + (f" and {counted(len(young) - 3, 'other field')}" if young[3:] else "")
             warming.append(f"Anomalies in {names} need {field.WARM_UP} values of each first.")
         best = starts[counts.argmax()] + field.RHYTHM
-        for rounds, name, unit in zip(
-            np.max([rounds_seen(row[best:]) for row in rows], axis=0),
-            ("daily", "weekly"),
-            ("days", "weeks"),
-            strict=True,
-        ):
-            if rounds < 2:
-                warming.append(f"The {name} rhythm is not known yet: it needs two {unit} of records.")
+        days, weeks = np.max([rounds_seen(row[best:]) for row in rows], axis=0)
+        if days < 2:
+            warming.append("The daily rhythm needs two days of records.")
+        if weeks < 2:
+            warming.append("The weekly rhythm needs two weeks of records.")
         return Outlook(warming)
 
     def save(self) -> None:

@@ -27,6 +27,7 @@ from spoolwatch.engine.series_rhythm import (
     follow_rhythm,
     found_rhythm,
     settle_rhythm,
+    suspect_visit,
     wildness,
 )
 from spoolwatch.events import Floats
@@ -44,8 +45,8 @@ LARGEST = 1e30  # leaves room for eighth powers, and for the rhythm's single pre
 
 # Values are kept as offsets from _ORIGIN, the median of the first ones. _UNIT is the mean absolute residual, and _AGE
 # counts the residuals learned: they are learned anew when a rhythm is found. The second line follows an incident.
-COUNT, _AGE, _ORIGIN, _LEVEL, _UNIT, _FINEST, _LATEST, _TYPICAL = range(8)
-_HELD, _DRIFT, _JITTER, _PRECEDENT, _MEASURES = range(8, 13)
+COUNT, _AGE, _ORIGIN, _LEVEL, _UNIT, _FINEST, _LATEST, _TYPICAL, _SIGNED, _HIGHEST, _LOWEST = range(11)
+_HELD, _DRIFT, _JITTER, _PRECEDENT, _MEASURES = range(11, 16)
 _VARIANCES = _MEASURES + MEASURES
 _REACHES = _VARIANCES + DIMS
 RHYTHM = _REACHES + MEASURES * REACH_WIDTH
@@ -61,9 +62,13 @@ _BOUND = 8.0  # standard deviations: farther out the reach speaks, and one wild 
 _SOFTNESS = 10.0  # units: the most that one residual adds to the longer averages
 _LEAST_AVERAGE = 0.007  # a third of the reach of the steadiest average on noise
 _YOUTH = 2.0  # the reach of a young measure is widened by this many of its spans over the count
-_GATE = 2.0  # a value is at most this much stranger than its residual: what the rhythm expects is not news
+_GATE = 3.0  # a value is at most this much stranger than its residual: what the rhythm expects is not news
+_RECORD_MEMORY = 50000.0
+_NOVEL = 0.3  # a value this much farther out than any before is wholly new
+_NOVELTY_BONUS = 0.25  # and counts this much extra
 _GROWTH = 2.0  # times the threshold: the most that an incident teaches
-_PEAK_WEIGHT = 4.0
+_PAST_WEIGHT = 300.0  # values that the old normal counts for beside a new one
+_PEAK_WEIGHT = 3.0
 _WINDUP = 1.5  # times the threshold: an average let farther would prolong the incident after the values are back
 
 
@@ -96,11 +101,11 @@ def origin_of(state: Floats) -> float:
 @leaf
 def _derive(state: Floats, value: float, residual: float, wild: float) -> None:
     measures, softness = state[_MEASURES:], _SOFTNESS * unit_of(state)
-    moved, unexpected = value - state[_LEVEL] - measures[VALUE], residual - state[_LATEST]
+    moved, unexpected = value - state[_LEVEL] - measures[VALUE], residual / wild - measures[RESIDUAL]
     step, softened = moved if abs(moved) < abs(unexpected) else unexpected, residual / (abs(residual) + softness)
     measures[VALUE] = value - state[_LEVEL]
     measures[RESIDUAL] = residual / wild
-    measures[STEP] = step / max(wild, 1.0)
+    measures[STEP] = step
     measures[SHORT] += (measures[VALUE] - measures[SHORT]) / _SPANS[SHORT]
     measures[MEDIUM] += (softened - measures[MEDIUM]) / _SPANS[MEDIUM]
     measures[LONG] += (softened - measures[LONG]) / _SPANS[LONG]
@@ -114,16 +119,35 @@ def _rescale(state: Floats) -> None:
 
 
 @leaf
+def _stretch(state: Floats, offset: float) -> None:
+    """Keeps the farthest offsets of the value from its centre, slowly fading."""
+    kept = 1 - 1 / _RECORD_MEMORY
+    state[_HIGHEST], state[_LOWEST] = max(kept * state[_HIGHEST], offset), min(kept * state[_LOWEST], offset)
+
+
+@leaf
+def _novelty(state: Floats) -> float:
+    """From 0 for a value within all history to 1 for one well outside it. A short history says less."""
+    offset = state[_MEASURES + VALUE] - centre_of(state[_at(VALUE) :])
+    own, other = (state[_HIGHEST], -state[_LOWEST]) if offset > 0 else (-state[_LOWEST], state[_HIGHEST])
+    beyond = abs(offset) / max(own, 0.3 * other, state[_FINEST]) - 1
+    return float(min(max(beyond / _NOVEL, 0.0), 1.0) * min(2 * state[COUNT] / _MEMORY, 1.0))
+
+
+@leaf
 def _learn_measures(state: Floats) -> None:
     state[COUNT] += 1
     state[_AGE] += 1
     for measure in range(MEASURES):
-        learn_reach(state[_at(measure) :], state[_MEASURES + measure], _count(state, measure))
+        learn_reach(state[_at(measure) :], state[_MEASURES + measure], _count(state, measure), _SPANS[measure])
     for dim in range(DIMS):
         offset = state[_MEASURES + _MIXED[dim]] - centre_of(state[_at(_MIXED[dim]) :])
         memory = min(_count(state, _MIXED[dim]), _MIXTURE_MEMORY)
         state[_VARIANCES + dim] += (offset * offset - state[_VARIANCES + dim]) / memory
+    if state[_AGE] == WARM_UP:  # an average of so few steps swings far more than it will later
+        forget_reach(state[_at(SWING) :])
     _rescale(state)
+    _stretch(state, state[_MEASURES + VALUE] - centre_of(state[_at(VALUE) :]))
 
 
 @leaf
@@ -155,18 +179,24 @@ def warm_up(state: Floats, value: float) -> None:
 
 
 @leaf
-def _worst(state: Floats) -> tuple[int, float]:
-    """The measure that strays farthest, and the eighth power of its distance in reaches."""
-    worst, farthest = VALUE, 0.0
-    gate = eighth(_GATE) * straying(state[_at(RESIDUAL) :], state[_MEASURES + RESIDUAL], state[_FINEST])
+def _straying(state: Floats, measure: int) -> float:
+    return straying(state[_at(measure) :], state[_MEASURES + measure], _least(state, measure))
+
+
+@leaf
+def _worst(state: Floats) -> tuple[int, float, float]:
+    """The measure that strays farthest, how far, and the most that the value may count: eighth powers of reaches."""
+    worst, farthest, novelty = VALUE, 0.0, _novelty(state)
+    news = eighth(_GATE) * _straying(state, RESIDUAL) + eighth(20 * novelty)  # no rhythm excuses a new extreme
     for measure in range(MEASURES if state[_AGE] >= WARM_UP else RESIDUAL):
-        power = straying(state[_at(measure) :], state[_MEASURES + measure], _least(state, measure))
-        power /= eighth(1 + _YOUTH * (4 + _SPANS[measure]) / _count(state, measure))
+        power = _straying(state, measure) / eighth(1 + _YOUTH * (4 + _SPANS[measure]) / _count(state, measure))
+        if measure == VALUE:
+            power *= eighth(1 + _NOVELTY_BONUS * novelty)
         if measure < RESIDUAL:
-            power = min(power, gate)
+            power = min(power, news)
         if power > farthest:
             worst, farthest = measure, power
-    return worst, min(farthest, 1e300)
+    return worst, min(farthest, 1e300), news
 
 
 @leaf
@@ -181,7 +211,6 @@ def _forget_residuals(state: Floats) -> None:
     """They were large for want of the rhythm, and would blunt the field for a long time."""
     state[_AGE] = 0.0
     for measure in range(RESIDUAL, MEASURES):
-        forget_reach(state[_at(measure) :])
         state[_MEASURES + measure] = 0.0
 
 
@@ -195,19 +224,23 @@ def score_field(
     _derive(state, value, value - expected, wildness(state[RHYTHM:]))
     for dim in range(DIMS):
         point[dim] = _place(state, dim, state[_MEASURES + _MIXED[dim]])
+    _, farthest, news = _worst(state)
+    if abs(point[0]) > 2:
+        point[0] = math.copysign(min(abs(point[0]), 2 + math.sqrt(math.sqrt(math.sqrt(news)))), point[0])
     unlikely = -score_row(state[_MIXTURE:], point[:DIMS], work)
     age = max(state[_AGE] - WARM_UP, 0.0)
     if learning:
         learn_row(state[_MIXTURE:], point[:DIMS], work, COMPONENTS, 1.0, _MIXTURE_MEMORY, _FLOOR)
         state[_TYPICAL] += min(unlikely - state[_TYPICAL], 5.0) / min(age + 1, _MEMORY / 2)
     unlikely = min(unlikely - state[_TYPICAL], 40.0) * age / (age + 3 * WARM_UP)
-    return float(_MIXTURE_SHARE * unlikely + (1 - _MIXTURE_SHARE) * math.sqrt(math.sqrt(_worst(state)[1])) / 2)
+    return float(_MIXTURE_SHARE * unlikely + (1 - _MIXTURE_SHARE) * math.sqrt(math.sqrt(farthest)) / 2)
 
 
 @leaf
 def learn_field(state: Floats, weekly_records: float) -> None:
     """Learns the value just scored. The level takes days to move, or it would take the rhythm's place."""
     _learn_measures(state)
+    state[_SIGNED] += state[_ORIGIN] + state[_LEVEL] + state[_MEASURES + VALUE] < -state[_FINEST]
     state[_LEVEL] += state[_LATEST] / min(state[COUNT], max(_MEMORY, weekly_records / 2))
     state[_UNIT] += (abs(state[_LATEST]) - state[_UNIT]) / min(state[_AGE], _MEMORY)
     if found_rhythm(state[RHYTHM:]):
@@ -229,19 +262,24 @@ def hold_field(state: Floats, flagged: bool, first: bool, limit: float) -> None:
     if first:
         state[_HELD], state[_DRIFT], state[_JITTER] = 0.0, state[_LATEST], 0.0
     state[_HELD] += flagged
+    if flagged:
+        suspect_visit(state[RHYTHM:])
     change, step = state[_LATEST] - state[_DRIFT], 1 / min(state[_HELD], _SPANS[MEDIUM])
     state[_DRIFT] += step * change
     state[_JITTER] += step * (abs(change) - state[_JITTER])
+    is_back = _straying(state, STEP) > eighth(limit) > eighth(1.5) * _straying(state, RESIDUAL)
     for measure in range(MEASURES if flagged else 0):
         reach, at = state[_at(measure) :], _MEASURES + measure
         note_peak(reach, state[at], first)
         if _SPANS[measure] > 1:
-            state[at] = within_reach(reach, state[at], _WINDUP * limit, _least(state, measure))
+            state[at] = within_reach(reach, state[at], 0.0 if is_back else _WINDUP * limit, _least(state, measure))
 
 
 @leaf
 def release_field(state: Floats, limit: float) -> None:
     """The incident is over: it counts as a few values somewhat past the threshold."""
+    farthest = 4 * max(state[_HIGHEST], -state[_LOWEST])
+    _stretch(state, min(max(peak_of(state[_at(VALUE) :]) - centre_of(state[_at(VALUE) :]), -farthest), farthest))
     peak, seed = abs(peak_of(state[_at(RESIDUAL) :])), 0.0
     if state[_UNIT] == 0:  # a field that never varied has no scale to grow from, so two incidents give it one
         seed, state[_PRECEDENT] = min(peak, state[_PRECEDENT]), peak if peak < LARGEST / 2 else 0.0
@@ -256,6 +294,7 @@ def release_field(state: Floats, limit: float) -> None:
 def settle_field(state: Floats) -> bool:
     """Moves the level to where the held field now is, if it is steadily somewhere else, and says whether it was."""
     settle_rhythm(state[RHYTHM:])
+    state[COUNT], state[_AGE] = min(state[COUNT], _PAST_WEIGHT), min(state[_AGE], _PAST_WEIGHT)
     drift = state[_DRIFT]
     still_there = abs(state[_LATEST] - drift) < abs(state[_LATEST]) + 4 * state[_UNIT]
     if state[_HELD] < 3 or not state[_JITTER] < abs(drift) < LARGEST / 2 or not still_there:
@@ -282,27 +321,35 @@ def accept_field(state: Floats) -> None:
 
 
 @leaf
+def _in_units(state: Floats, measure: int, amount: float, expected: float) -> float:
+    """What an amount of a measure means in the field's own units."""
+    if measure < RESIDUAL:
+        return float(state[_ORIGIN] + state[_LEVEL] + amount)
+    if measure == RESIDUAL:
+        return expected + amount * wildness(state[RHYTHM:])
+    if measure == STEP:
+        return amount
+    unsoftened = _SOFTNESS * unit_of(state) * amount / max(1 - abs(amount), 0.01)
+    return max(unsoftened, 0.0) if measure == SWING else expected + unsoftened
+
+
+@leaf
 def describe_field(state: Floats, value: float) -> tuple[int, float, float, float]:
     """The measure to blame for the value just scored, what it shows, and its usual range, in the field's own units."""
-    measure, _ = _worst(state)
-    level, expected = state[_ORIGIN] + state[_LEVEL], value - state[_LATEST]
-    residual = state[_MEASURES + RESIDUAL]
-    if straying(state[_at(RESIDUAL) :], residual, state[_FINEST]) > eighth(3.0) and measure != VALUE:
-        measure = RESIDUAL  # the plainest true account
-    reach, seen = state[_at(measure) :], state[_MEASURES + measure]
-    low, high = centre_of(reach) - 2 * reach_of(reach, -1.0, 0.0), centre_of(reach) + 2 * reach_of(reach, 1.0, 0.0)
-    if measure >= MEDIUM:
-        softness, base = _SOFTNESS * unit_of(state), 0.0 if measure == SWING else expected
-        low, high = max(low, 0.0 if measure == SWING else -0.9), min(high, 0.9)
-        seen = min(max(seen, -0.99), 0.99)
-        seen, low, high = seen / (1 - abs(seen)), low / (1 - abs(low)), high / (1 - abs(high))
-        return measure, base + softness * seen, base + softness * low, base + softness * high
-    if measure == STEP:
-        return measure, seen * max(wildness(state[RHYTHM:]), 1.0), low, high
-    if measure == SHORT:
-        return measure, level + seen, level + low, level + high
-    rhythm = value - level - state[_LATEST]
-    if measure == VALUE or not 2 * unit_of(state) < abs(rhythm) or abs(value) >= LARGEST:
-        reach = state[_at(measure) :]
-        return VALUE, value, level + low, level + high
-    return measure, value, expected + low * wildness(state[RHYTHM:]), expected + high * wildness(state[RHYTHM:])
+    measure, _, _ = _worst(state)
+    expected = _in_units(state, VALUE, state[_MEASURES + VALUE] - state[_LATEST], 0.0)
+    if abs(value) >= LARGEST / 2 or abs(state[_LATEST]) > 1e9 * unit_of(state):
+        measure = VALUE  # rounding has swallowed what was expected
+    for plainer in (RESIDUAL, VALUE):
+        if _straying(state, plainer) > eighth(3.0):
+            measure = plainer
+    reach, amount = state[_at(measure) :], state[_MEASURES + measure]
+    # Two reaches, or less where the mixture objects to a measure that has been farther out before.
+    offset = amount - centre_of(reach)
+    reaches = min(2.0, 0.75 * abs(offset) / reach_of(reach, offset, _least(state, measure)))
+    low = _in_units(state, measure, centre_of(reach) - reaches * reach_of(reach, -1.0, 0.0), expected)
+    high = _in_units(state, measure, centre_of(reach) + reaches * reach_of(reach, 1.0, 0.0), expected)
+    seen = _in_units(state, measure, amount, expected)
+    if measure != STEP and state[_SIGNED] == 0 and high >= 0:
+        low, seen = max(low, 0.0), max(seen, min(value, 0.0))
+    return measure, seen, low, high

@@ -10,12 +10,13 @@ import math
 from spoolwatch.events import Floats
 from spoolwatch.models.compiled import leaf
 
-_CENTRE, _ABOVE, _BELOW, _PEAK, REACH_WIDTH = range(5)
+_CENTRE, _ABOVE, _BELOW, _PEAK, _NEW_ABOVE, _NEW_BELOW, REACH_WIDTH = range(7)
 
 _GAUSSIAN_MOMENT = 105.0
 _CENTRE_MEMORY = 1000.0
 _MEMORY = 5000.0  # the eighth root fades eight times slower than this
-_OTHER_SIDE = 0.05  # a side with few values borrows from the other
+_OTHER_SIDE = 0.2  # a side with few values borrows from the other
+_LAG = 3.0  # spans
 _ACCEPTED = 2.0  # reaches at which an accepted peak comes to lie
 
 
@@ -58,18 +59,24 @@ def within_reach(state: Floats, value: float, reaches: float, least: float) -> f
 
 
 @leaf
-def learn_reach(state: Floats, value: float, count: float) -> None:
-    """Learns the `count`th value."""
+def learn_reach(state: Floats, value: float, count: float, span: float) -> None:
+    """Learns the `count`th value of a measure that averages over `span` records.
+
+    New values widen the reach only after a lag, or a slow climb would push the reach ahead of itself.
+    """
+    state[_CENTRE] += (value - state[_CENTRE]) / min(count, _CENTRE_MEMORY)
     offset = value - state[_CENTRE]
     power, step = eighth(offset), 1 / min(count, _MEMORY)
-    state[_CENTRE] += offset / min(count, _CENTRE_MEMORY)
-    state[_ABOVE] += step * (power * (offset > 0) - state[_ABOVE])
-    state[_BELOW] += step * (power * (offset < 0) - state[_BELOW])
+    flow = 1 / max(min(_LAG * span, count / 10), 1.0)
+    above, below = state[_NEW_ABOVE] + step * power * (offset > 0), state[_NEW_BELOW] + step * power * (offset < 0)
+    state[_ABOVE] += flow * above - step * state[_ABOVE]
+    state[_BELOW] += flow * below - step * state[_BELOW]
+    state[_NEW_ABOVE], state[_NEW_BELOW] = above - flow * above, below - flow * below
 
 
 @leaf
 def forget_reach(state: Floats) -> None:
-    state[_CENTRE] = state[_ABOVE] = state[_BELOW] = 0.0
+    state[_ABOVE] = state[_BELOW] = state[_NEW_ABOVE] = state[_NEW_BELOW] = 0.0
 
 
 @leaf

@@ -83,7 +83,7 @@ def learn_relation(state: Floats, point: Floats, work: Floats) -> None:
     learn_row(state[_SCALES + len(point) :], point, work, COMPONENTS, 1.0, _MEMORY, _FLOOR)
     state[_COUNT] += 1
     if state[_COUNT] > _settling(len(point)):
-        learn_reach(state[_REACH:], state[_DISTANCE], state[_COUNT] - _settling(len(point)))
+        learn_reach(state[_REACH:], state[_DISTANCE], state[_COUNT] - _settling(len(point)), 10.0)
 
 
 @leaf

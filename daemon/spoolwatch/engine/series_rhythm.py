@@ -26,7 +26,8 @@ CELLS_WIDTH = _CELL * (2 * _DAY + _WEEK) // 2  # in doubles
 # and, over its second round, how far visits lay from their cells and from the visit before.
 _VISITS, _VISITED, _SETTLED, _POWER, _ERROR, _MISSED, _REPEATED, _PROFILE = range(8)
 # The visit under way; where in the hour records fall; and what is expected of the hour last asked about.
-_HOUR, _COUNT, _SUM, _SQUARES, _PHASES, _PHASE, _USUAL_SPREAD, _PLANNED, _OFFSET, _SLOPE, _WILDNESS, _DAYS = range(12)
+_HOUR, _COUNT, _SUM, _FARTHEST, _PHASES, _SUSPECT, _PHASE, _USUAL_SPREAD, _SPREADS_SEEN = range(9)
+_PLANNED, _OFFSET, _SLOPE, _WILDNESS, _DAYS = range(9, 14)
 _WEEKS = _DAYS + _PROFILE
 RHYTHM_WIDTH = _WEEKS + _PROFILE
 
@@ -34,7 +35,8 @@ _DAYS_KEPT = 8.0
 _WEEKS_KEPT = 4.0
 _WORTH_MEMORY = 336.0  # visits
 _FAR = 3.0  # mean absolute residuals
-_SPREAD_PRIOR = 3.0  # days for which an hour is taken to be as noisy as any other
+_SPREAD_PRIOR = 8.0  # days for which an hour is taken to be as noisy as any other
+_WILD = 3.0  # an hour whose spread is more times the usual holds an edge or a job, and gets room to spare
 _FOUND = 0.5  # of the squared residual; on noise, the visit before misses by twice as much as the mean
 _SOMETHING = 1e-37  # stands for a zero that was seen
 
@@ -62,6 +64,12 @@ def _rounds(profile: Floats, since: float) -> float:
 
 
 @leaf
+def _pace(state: Floats, profile: Floats, kept: float) -> float:
+    """How much of an unconfirmed change a cell takes on: none from an incident."""
+    return 0.0 if state[_SUSPECT] else 1 / min(max(_rounds(profile, 0.0), 1.0), kept)
+
+
+@leaf
 def _worth(profile: Floats, offset: float) -> float:
     """The share of an offset to believe: by regression on past visits, and all of one that stands far above them."""
     return float(min(max(1 + profile[_ERROR] / max(profile[_POWER], offset * offset / 9, 1e-300), 0.0), 1.0))
@@ -86,48 +94,59 @@ def _plan(state: Floats, cells: Cells, hour: int) -> None:
     spread, usual = float(cells[_SPREADS + _CELL * (hour % _DAY)]), state[_USUAL_SPREAD]
     if spread > 0 and usual > 0:
         days = min(_rounds(state[_DAYS:], 0.0), _DAYS_KEPT)
-        state[_WILDNESS] = (days * spread / usual + _SPREAD_PRIOR) / (days + _SPREAD_PRIOR)
+        ratio = spread / usual
+        state[_WILDNESS] = max((days * ratio + _SPREAD_PRIOR) / (days + _SPREAD_PRIOR), _WILD * (ratio - _WILD))
 
 
 @leaf
-def _teach(cell: Cells, mean: float, seen: float, level: float, far: float, rounds: float) -> None:
+def _teach(cell: Cells, mean: float, seen: float, level: float, far: float, pace: float) -> None:
     """One visit to a cell whose mean is taken to be `mean`. The first is only remembered."""
     if cell[_LAST] != 0:
         change = seen - level - mean
         confirmed = _agreed(change, cell[_LAST] - level - mean)
-        step = confirmed if abs(confirmed) > far else min(max(change, -far), far) / max(rounds, 1.0)
+        step = confirmed if abs(confirmed) > far else pace * min(max(change, -far), far)
         cell[_MEAN] = mean + step + _SOMETHING
     cell[_LAST] = seen + _SOMETHING
 
 
 @leaf
-def _visit(profile: Floats, cell: Cells, base: float, seen: float, level: float, far: float, kept: float) -> None:
+def _visit(profile: Floats, cell: Cells, base: float, seen: float, level: float, far: float, pace: float) -> None:
     """`base` is the offset expected without this profile."""
     mean = float(cell[_MEAN]) if cell[_MEAN] != 0 else base
-    step = 1 / min(profile[_VISITS] + 1, _WORTH_MEMORY)
+    step = (pace > 0) / min(profile[_VISITS] + 1, _WORTH_MEMORY)
     profile[_POWER] += step * ((mean - base) ** 2 - profile[_POWER])
     profile[_ERROR] += step * ((mean - base) * min(max(seen - level - mean, -far), far) - profile[_ERROR])
     if cell[_LAST] != 0 and _rounds(profile, profile[_SETTLED]) == 1:
         profile[_MISSED] += (seen - level - mean) ** 2
         profile[_REPEATED] += (seen - cell[_LAST]) ** 2
     profile[_VISITED] += cell[_LAST] == 0
-    _teach(cell, mean, seen, level, far, min(_rounds(profile, 0.0), kept))
+    _teach(cell, mean, seen, level, far, pace)
     profile[_VISITS] += 1
+
+
+@leaf
+def _teach_spread(state: Floats, cell: Cells, far: float) -> None:
+    """An hour's spread is its largest residual. Once the rhythm is known it falls slowly, to outlast a weekend."""
+    spread = float(cell[_MEAN]) if cell[_MEAN] != 0 else state[_USUAL_SPREAD]
+    _teach(cell, spread, state[_FARTHEST], 0.0, far, _pace(state, state[_DAYS:], _DAYS_KEPT))
+    if _rounds(state[_DAYS:], 0.0) > _DAYS_KEPT / 2:
+        cell[_MEAN] = max(float(cell[_MEAN]), spread * (1 - 1 / _DAYS_KEPT))
 
 
 @leaf
 def _end_visit(state: Floats, cells: Cells, level: float, unit: float) -> None:
     hour, count, far = int(state[_HOUR]), state[_COUNT], _FAR * unit
-    seen, spread, days = state[_SUM] / count, math.sqrt(state[_SQUARES] / count), state[_DAYS:]
+    seen, days = state[_SUM] / count, state[_DAYS:]
     daily, _ = _daily(state, cells, hour)
-    _visit(state[_WEEKS:], cells[_WEEKLY + _CELL * (hour % _WEEK) :], daily, seen, level, far, _WEEKS_KEPT)
-    _visit(days, cells[_DAILY + _CELL * (hour % _DAY) :], 0.0, seen, level, far, _DAYS_KEPT)
-    cell, rounds = cells[_SPREADS + _CELL * (hour % _DAY) :], min(_rounds(days, 0.0), _DAYS_KEPT)
-    _teach(cell, float(cell[_MEAN]) if cell[_MEAN] != 0 else unit, spread, 0.0, far / 2, rounds)
-    step = 1 / min(days[_VISITS], _DAY * _DAYS_KEPT)
-    state[_USUAL_SPREAD] += step * (min(spread, far) - state[_USUAL_SPREAD])
+    daily_pace, weekly_pace = _pace(state, days, _DAYS_KEPT), _pace(state, state[_WEEKS:], _WEEKS_KEPT)
+    _visit(state[_WEEKS:], cells[_WEEKLY + _CELL * (hour % _WEEK) :], daily, seen, level, far, weekly_pace)
+    _visit(days, cells[_DAILY + _CELL * (hour % _DAY) :], 0.0, seen, level, far, daily_pace)
+    state[_SPREADS_SEEN] += 1
+    step = 1 / min(state[_SPREADS_SEEN], _DAY * _DAYS_KEPT)
+    _teach_spread(state, cells[_SPREADS + _CELL * (hour % _DAY) :], far)
+    state[_USUAL_SPREAD] += step * (min(state[_FARTHEST], 2 * far) - state[_USUAL_SPREAD])
     state[_PHASE] += step * (state[_PHASES] / count - state[_PHASE])
-    state[_COUNT] = state[_SUM] = state[_SQUARES] = state[_PHASES] = 0.0
+    state[_COUNT] = state[_SUM] = state[_FARTHEST] = state[_PHASES] = state[_SUSPECT] = 0.0
 
 
 @leaf
@@ -161,7 +180,7 @@ def follow_rhythm(state: Floats, cells: Cells, hours: float, value: float, level
     if hour == state[_HOUR]:
         state[_COUNT] += 1
         state[_SUM] += value - tilt
-        state[_SQUARES] += (value - expected) ** 2
+        state[_FARTHEST] = max(state[_FARTHEST], abs(value - expected))
         state[_PHASES] += hours - hour
     return float(expected)
 
@@ -175,6 +194,8 @@ def found_rhythm(state: Floats) -> bool:
         if profile[_MISSED] > 0 and profile[_VISITS] - profile[_SETTLED] >= 2 * profile[_VISITED]:
             found |= profile[_REPEATED] < _FOUND * profile[_MISSED]
             profile[_MISSED] = profile[_REPEATED] = 0.0
+    if found:
+        state[_SPREADS_SEEN] = 0.0
     return found
 
 
@@ -182,6 +203,11 @@ def found_rhythm(state: Floats) -> bool:
 def wildness(state: Floats) -> float:
     """How much noisier than others the hour last followed usually is."""
     return float(state[_WILDNESS])
+
+
+@leaf
+def suspect_visit(state: Floats) -> None:
+    state[_SUSPECT] = 1.0
 
 
 @leaf

@@ -9,6 +9,7 @@ import math
 from spoolwatch.engine.episodes import (
     ENDED,
     EPISODE_WIDTH,
+    FOLDED,
     SETTLED,
     TOLD,
     adopt,
@@ -53,7 +54,7 @@ from spoolwatch.models.compiled import leaf
 
 # A key's row: its clock, its episode, then its parts. A part: its head, then the state of its kind. A categorical
 # field keeps its last flagged value before its table.
-_RECORDS, _TIME, INTERVAL, _EPISODE = range(4)
+_RECORDS, _TIME, _INTERVAL, _TOLD_RARITY, _EPISODE = range(5)
 KEY_HEAD = _EPISODE + EPISODE_WIDTH
 _MARK, _CAUTION, PART_HEAD = range(3)
 _FREE, _HELD, _IN_LAST_INCIDENT = range(3)
@@ -69,10 +70,11 @@ CAUSE_WIDTH, MOST_CAUSES = HIGH + LABEL_WIDTH, 5
 OUT_OF_STEP, RARE_VALUE = MEASURES, MEASURES + 1
 
 _HOUR, _DAY, _WEEK = 3600.0, 86400.0, 604800.0
-_RAREST, _COMMONEST = 1e-6, 2e-3  # the bounds of the default rate, which is one false alert a week
+_RAREST = 1e-6
+_COMMONEST = 0.002  # the bounds of the default rate, which is one false alert a week
 # A field's surprise as -ln of how often Gaussian noise opens an incident with it, fitted on simulated noise.
-_SLOPE = 1.2
-_INTERCEPT = 0.6
+_SLOPE = 1.15
+_INTERCEPT = 0.2
 _RELATION_INTERCEPT = 2.0
 _CAUTION_STEP = 0.25
 _LEAST_CAUTION = -2.0
@@ -87,7 +89,7 @@ def _follow_clock(row: Floats, time: float) -> None:
     if flagged_records(row[_EPISODE:]) == 0:
         if row[_RECORDS] > 0:
             gap = min(max(time - row[_TIME], 0.0), _HOUR)
-            row[INTERVAL] += (gap - row[INTERVAL]) / min(row[_RECORDS], 5000.0)
+            row[_INTERVAL] += (gap - row[_INTERVAL]) / min(row[_RECORDS], 5000.0)
         row[_RECORDS] += 1
     row[_TIME] = time
 
@@ -95,7 +97,7 @@ def _follow_clock(row: Floats, time: float) -> None:
 @leaf
 def _lasting(row: Floats) -> int:
     """Flagged records that make a new normal: a day's, within bounds, and no more than the baseline has learned."""
-    return int(min(max(_DAY / max(row[INTERVAL], 1.0), 100.0), 500.0, max(row[_RECORDS], 30.0)))
+    return int(min(max(_DAY / max(row[_INTERVAL], 1.0), 100.0), 500.0, max(row[_RECORDS], 30.0)))
 
 
 @leaf
@@ -131,7 +133,7 @@ def _step_field(
         hold_field(state, flagged, _mark(part), _limit(part, threshold))
         learning = learning and not flagged
     if learning and abs(value) < LARGEST:
-        learn_field(state, _WEEK / max(row[INTERVAL], 1e-3))
+        learn_field(state, _WEEK / max(row[_INTERVAL], 1e-3))
     return float(rarity)
 
 
@@ -258,6 +260,18 @@ def accept_incident(row: Floats, parts: Ints) -> None:
 
 
 @leaf
+def _step_incident(row: Floats, rarity: float, flagged: bool, calm: int) -> int:
+    """The episode's event. A summary stands until a record is clearly worse, or many more have been flagged."""
+    row[_TOLD_RARITY] *= 0.0 if flagged_records(row[_EPISODE:]) == 0 else 0.95 if flagged else 1.0
+    event = step_episode(row[_EPISODE:], flagged, calm, _lasting(row))
+    if event == TOLD and min(rarity, 1e6) < 1.5 * row[_TOLD_RARITY]:
+        return FOLDED
+    if event == TOLD:
+        row[_TOLD_RARITY] = min(rarity, 1e6)
+    return event
+
+
+@leaf
 def _score_of(rarity: float) -> float:
     """-log10 of the chance that a rarity stands for."""
     score = (max(rarity, 0.0) + math.log(1 + math.exp(-abs(rarity)))) / math.log(10)
@@ -293,7 +307,7 @@ def judge_series(
     for record in range(len(slots)):
         row, seen, hours = bank[slots[record]], values[record], (times[record] + utc_offset) / _HOUR
         _follow_clock(row, times[record])
-        rate = (stated_rate or min(max(row[INTERVAL] / _WEEK, _RAREST), _COMMONEST)) / len(parts)
+        rate = (stated_rate or min(max(row[_INTERVAL] / _WEEK, _RAREST), _COMMONEST)) / len(parts)
         threshold, worst = -math.log(rate), -math.inf
         for index in range(len(parts)):
             kind, start, column = parts[index, KIND], parts[index, START], parts[index, COLUMN]
@@ -312,7 +326,7 @@ def judge_series(
             part[_CAUTION] = max(part[_CAUTION] - _CAUTION_STEP * rate, _LEAST_CAUTION)
             rarities[index], worst = rarity, max(worst, rarity)
         scores[record], flags[record] = _score_of(worst - math.log(len(parts))), worst > threshold
-        event = events[record] = step_episode(row[_EPISODE:], flags[record], calm, _lasting(row))
+        event = events[record] = _step_incident(row, worst, flags[record], calm)
         if event == TOLD or event == SETTLED:  # noqa: SIM109
             _explain(row, parts, seen, rarities, threshold, causes[told], point, work)
             told += 1
