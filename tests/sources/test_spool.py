@@ -355,8 +355,9 @@ def test_past_the_limit_on_folders_it_says_so_and_serves_the_rest(store, reader,
 
 
 def test_mail_that_came_and_was_read_during_a_long_stop_is_no_import(store, monkeypatch):
+    past = time.time() - 10 * DAY
     with monkeypatch.context() as patch:
-        patch.setattr(time, "time", lambda past=time.time() - 10 * DAY: past)
+        patch.setattr(time, "time", lambda: past)
         reader = Reader(store)
         reader.read()
     for history in (False, True):

@@ -1,5 +1,6 @@
 """`spoolwatch check`: reads each source as the service would, on scratch state, and says what stands in the way."""
 
+import glob
 import os
 import time
 from collections.abc import Iterator
@@ -63,17 +64,22 @@ def _check_lines(settings: AnySource, config: Config) -> Result:
     remarks = [f"read {'the first ' * feed.behind}{counted(tally.items, 'item')}", tally.note]
     if tally.rejected:
         remarks.append(f"{tally.rejected:,} rejected, such as {tally.last_rejection}")
-    problem = tally.problem or _absence(settings.path)
+    problem = _refusal(settings.path) or tally.problem
     return Result(settings.name, not problem, problem or "; ".join(filter(None, remarks)))
 
 
-def _absence(path: Path | None) -> str:
+def _refusal(path: Path | None) -> str:
     """The service waits a while for a file that may be in rotation, but a check must not pass on it."""
-    import glob
+    from spoolwatch.sources.confined import explain
 
-    return (
-        f"{path} does not exist" if path and not (os.path.exists(path) or glob.glob(str(path), recursive=True)) else ""
-    )
+    if path is None:
+        return ""
+    for match in [path] if os.path.lexists(path) else glob.glob(str(path), recursive=True) or [path]:
+        try:
+            os.close(os.open(match, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
+        except OSError as error:
+            return explain(Path(match), error)
+    return ""
 
 
 def _check_writable(name: str, path: Path) -> Result:

@@ -25,6 +25,8 @@ _SEPARATOR = re.compile(
     rb"From (?:(?=[^\n]{0,900}\d:\d\d)(?=[^\n]{0,900} \d{4})[^\n]{0,999}|-(?: [^\n]{0,99})?\r?|\S{0,320}[ \r]{0,9})\n"
     rb"(?:[!-9;-~]{1,99}[ \t]{0,9}:|>From )"
 )
+# Twice as quick as looking for the far more common newline first.
+_FROM_LINE = re.compile(rb"From (?<=\nFrom )")
 _BEGUN_SEPARATOR = re.compile(rb"(?<=\n\n)(?:From [^\n]*(?:\n[!-9;-~]*)?|F|Fr|Fro|From)\Z")
 _HEADER_END = re.compile(rb"\n\r?\n")
 _STORE_HEADER = re.compile(
@@ -99,11 +101,9 @@ def _separators(descriptor: int, start: int, size: int, growing: bool) -> Iterat
     last = start
     for base in range(start, size, _CHUNK):
         window = os.pread(descriptor, min(_CHUNK + _LOOK_AHEAD, size - base), base)
-        found = window.find(b"\nFrom ")
-        while 0 <= found < _CHUNK:
-            if _SEPARATOR.match(window, found + 1):
-                yield (last := base + found + 1)
-            found = window.find(b"\nFrom ", found + 6)
+        for found in _FROM_LINE.finditer(window, 0, _CHUNK + len(b"From ")):
+            if _SEPARATOR.match(window, found.start()):
+                yield (last := base + found.start())
     if growing:
         base = max(last, size - _LOOK_AHEAD)
         if begun := _BEGUN_SEPARATOR.search(os.pread(descriptor, size - base, base)):

@@ -148,7 +148,8 @@ class Ledger:
             self._alike.put(folder.account + b"\0" + row.likeness, seen.key)
         row.places[folder.name] = seen.detail
         if seen.deleted:
-            row.left.setdefault(folder.name, time.time_ns())
+            # A second copy in the same mbox has the same time of change, and does arrive.
+            row.left.setdefault(folder.name, seen.changed - 1)
         elif row.left:
             row.left.pop(folder.name, None)
         self._rows.put(name, _encode(row))
