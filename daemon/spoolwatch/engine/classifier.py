@@ -108,7 +108,7 @@ class Classifier:
         return "forgotten" if before else "unchanged"
 
     def age(self, now: float) -> None:
-        """Lets records pass the horizon. Copies that must agree call it with the same times between the same lessons."""
+        """Lets records pass the horizon. Copies that must agree call it alike, between the same lessons."""
         progress = self._progress
         if (date := int(now // 86400)) != progress.date:
             progress.day += date > progress.date

@@ -15,8 +15,8 @@ _SWEEPS = 16
 # A mailbox may go against the model by this many whole errors in a row. A campaign is learned in one or two.
 _MOST_DISSENT = 3.0
 _FORGIVENESS = 0.95
-# Until others have taught this many of each side, the model has no opinion of its own to go against.
-_LEAST_BY_OTHERS = 5
+# While others have taught only about this many of a side, the model is often wrong, and only a gross error is dissent.
+_FEW_LESSONS = 10
 
 
 class Record(Struct, array_like=True, gc=False):
@@ -107,7 +107,7 @@ class Standing(Struct, array_like=True):
     def hear(self, side: int, error: float, all_lessons: list[int]) -> None:
         by_others = min(every - own for every, own in zip(all_lessons, self.lessons, strict=True))
         self.lessons[side] += 1
-        if by_others >= _LEAST_BY_OTHERS and error > 0.5:
+        if error > 0.5 + 0.5 * _FEW_LESSONS / (_FEW_LESSONS + by_others):
             self.dissent += error * self.trust
         else:
             self.dissent *= _FORGIVENESS

@@ -62,7 +62,7 @@ class MailExtractor:
         if not raw:
             raise mail_mime.RefusedError("it is empty")
         header = self._tools.read_header(raw)
-        body = raw[header.body_start :]
+        body = memoryview(raw)[header.body_start :]
         seen = mail_mime.read(header.to_decode, body)
         subject = seen.subject[:_LONGEST_SHOWN]
         decoded = f"{seen.sender_name[:_LONGEST_SHOWN]}\n{subject}".encode()

@@ -31,7 +31,7 @@ _ROLES = {
 # Filters are too many to list, but nearly all name their fields with one of these.
 _SPAM, _SCAN, _VIRUS = (int.from_bytes(mark) for mark in (b"spam", b"scan", b"viru"))
 _FIELD = re.compile(rb"[!-9;-~]+[ \t]*:")
-_NEWLINE, _SPACE, _TAB, _COLON, _COMMA, _AT, _QUOTE = b'\n \t:,@"'
+_NEWLINE, _SPACE, _TAB, _COLON, _COMMA, _AT, _ANGLE, _QUOTE = b'\n \t:,@<"'
 
 
 def _name_tree() -> NDArray[np.uint16]:
@@ -95,7 +95,7 @@ def _addresses(raw: bytes, start: int, stop: int) -> int:
         quoted ^= raw[index] == _QUOTE
         if not quoted and raw[index] == _COMMA:
             counted = False
-        elif not quoted and not counted and raw[index] == _AT:
+        elif not quoted and not counted and raw[index] in (_AT, _ANGLE):
             count, counted = count + 1, True
     return count
 

@@ -4,6 +4,9 @@ Attachments are named and never decoded. Where the parser fails or finds no text
 A message past a stated limit raises `RefusedError`.
 """
 
+from contextlib import suppress
+from email.utils import parseaddr
+
 from fast_mail_parser import MimeStructureError, ParseError, PyLazyMail, parse_email
 from msgspec import Struct
 
@@ -15,7 +18,9 @@ _LONGEST_HTML = 1 << 22
 _REPLACEMENT = "\ufffd".encode()
 # Beside attachments, raw bytes are mostly base64, of which a little says as much as all.
 _RAW_BESIDE_ATTACHMENTS = 2048
-_MOST_DASHED_LINES = 20_000
+# The standard library reads an address's comments by recursion.
+_LONGEST_ADDRESS = 200
+_MOST_DASHED_LINES, _MOST_LINES, _LONGEST_PARSED = 20_000, 1_500_000, 100 << 20
 _DEFAULT_TYPE = b"Content-Type: text/plain; charset=utf-8\n\n"
 
 
@@ -33,66 +38,67 @@ class Reading(Struct, gc=False):
     subject: str = ""
 
 
-def read(fields: bytes, body: bytes) -> Reading:
+def read(fields: bytes, body: memoryview) -> Reading:
     """`fields` holds the header's From, Subject and Content lines."""
-    try:
-        mail, sound = _parse(fields + _DEFAULT_TYPE + body), True
-    except ParseError:
-        mail, sound = None, False
-    mail = mail or _header_only(fields)
-    if mail is None:
-        return Reading(_abridged(body), body.count(b"://"))
-    attachments = mail.attachments if sound else []
-    text, links = _text(mail)
+    mail = _parse(b"".join((fields, _DEFAULT_TYPE, body)))
+    attachments = mail.attachments if mail else []
+    text, links = _text(mail) if mail else (b"", 0)
     # A wrong or unknown charset turns all text into one replacement character.
     if not text or text.isspace() or (not text.isascii() and 10 * text.count(_REPLACEMENT) > len(text)):
-        text, links = body[:_RAW_BESIDE_ATTACHMENTS] if attachments else body, body.count(b"://")
+        text = bytes(body[: _RAW_BESIDE_ATTACHMENTS if attachments else None])
+        links = text.count(b"://")
     if attachments:
         text = "".join(f"{each.mimetype} {each.filename[:100]}\n" for each in attachments[:20]).encode() + text
-    address, name = (sender.address, sender.display_name or "") if (sender := mail.from_) else (_raw_sender(mail), "")
-    return Reading(_abridged(text), links, len(attachments), address, name, mail.subject)
+    if named := mail or _parse(fields + b"\n"):
+        return Reading(_abridged(text), links, len(attachments), *_sender(named), named.subject)
+    return Reading(_abridged(text), links)
 
 
-def _header_only(fields: bytes) -> PyLazyMail | None:
+def _sender(mail: PyLazyMail) -> tuple[str, str]:
+    """The address and the display name."""
+    if (sender := mail.from_) and "(" not in sender.address:
+        return sender.address, sender.display_name or ""
+    field = next((values[0] for name, values in mail.headers.items() if name.lower().strip() == "from"), "")
+    field = field[:_LONGEST_ADDRESS]
+    return parseaddr(field)[1] or field, ""
+
+
+def _parse(payload: bytes) -> PyLazyMail | None:
     try:
-        return _parse(fields + b"\n")
+        return parse_email(_within_limits(payload), mode="lazy")
+    except MimeStructureError as error:
+        raise RefusedError(f"its MIME parts nest over {DEEPEST} deep") from error
     except ParseError:
         return None
 
 
-def _raw_sender(mail: PyLazyMail) -> str:
-    return next((values[0] for name, values in mail.headers.items() if name.lower().strip() == "from"), "")
+def _within_limits(payload: bytes) -> bytes:
+    """The parser checks depth only after it has recursed, and crashes the process at some thousands of levels.
+
+    Each level takes a line that opens with dashes and a Content-Type field. Each part and field also takes memory.
+    """
+    dashed = payload.count(b"\n--") if len(payload) > 16 * MOST_PARTS else 0
+    if dashed > MOST_PARTS and payload.lower().count(b"content-type") > MOST_PARTS:
+        raise RefusedError(f"it has over {MOST_PARTS:,} MIME parts")
+    if dashed > _MOST_DASHED_LINES or (len(payload) > _MOST_LINES and payload.count(b"\n") > _MOST_LINES):
+        return payload[:LONGEST_TEXT]
+    return payload[:_LONGEST_PARSED]
 
 
-def _parse(payload: bytes) -> PyLazyMail:
-    # The parser checks depth only after it has recursed, and overflows the stack at some thousands of levels. Each
-    # level takes a line that opens with dashes and a Content-Type field.
-    if len(payload) > 16 * MOST_PARTS and (dashed := payload.count(b"\n--")) > MOST_PARTS:
-        if payload.lower().count(b"content-type") > MOST_PARTS:
-            raise RefusedError(f"it has over {MOST_PARTS:,} MIME parts")
-        if dashed > _MOST_DASHED_LINES:
-            payload = payload[:LONGEST_TEXT]
-    try:
-        return parse_email(payload, mode="lazy")
-    except MimeStructureError as error:
-        raise RefusedError(f"its MIME parts nest over {DEEPEST} deep, or it is over 100 MiB") from error
-
-
-def _text(mail: PyLazyMail, forwarded: bool = False) -> tuple[bytes, int]:
+def _text(mail: PyLazyMail, enclosed: bool = False) -> tuple[bytes, int]:
     """The text of the message and of the first that it encloses, and the number of links in them."""
-    texts = [text.encode() for text in mail.text_plain]
-    links = sum(text.count(b"://") for text in texts)
+    text = "\n".join(mail.text_plain).encode()
+    links = text.count(b"://")
     if pages := mail.text_html:
         html = "\n".join(pages)[:_LONGEST_HTML].encode()
-        texts, links = [*texts, visible_text(html)], max(links, html.count(b"://"))
-    enclosed = next((each for each in mail.attachments if each.mimetype == "message/rfc822"), None)
-    if enclosed and not forwarded:
-        try:
-            text, more = _text(_parse(enclosed.content), forwarded=True)
-            texts, links = [*texts, text], links + more
-        except ParseError:
-            pass  # its name still counts
-    return b"\n".join(texts), links
+        text, links = b"%b\n%b" % (text, visible_text(html)), max(links, html.count(b"://"))
+    for attachment in [] if enclosed else mail.attachments:
+        if attachment.mimetype == "message/rfc822":
+            with suppress(ParseError):
+                if inner := _parse(attachment.content):
+                    inner_text, inner_links = _text(inner, enclosed=True)
+                    return b"%b\n%b" % (text, inner_text), links + inner_links
+    return text, links
 
 
 def _abridged(text: bytes) -> bytes:
