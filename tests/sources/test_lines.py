@@ -377,6 +377,19 @@ def test_among_many_files_hints_are_followed_at_once_and_the_rest_is_found_later
         assert tail.read() == [f"{name} begins"]
 
 
+@pytest.mark.parametrize("begun", ["a,", "a,b\n"])
+def test_a_file_being_compressed_is_not_taken_for_one_that_began_alike(log, tail, begun):
+    append(log, "a,b\n1,2\n")
+    old = log.rename(log.with_name("mail.log.1"))
+    append(log, begun)
+    read = tail.read()
+    tail.restart()
+    log.with_name("mail.log.1.gz").write_bytes(gzip.compress(old.read_bytes()))
+    log.with_name(".scratch").write_text("a,b\n3,4\n")
+    log.with_name(".scratch").rename(log)
+    assert read + tail.read() == ["a,b", "1,2", "a,b", "3,4"]
+
+
 def test_a_backup_copy_is_never_read(log, tail):
     append(log, "a\n")
     shutil.copy(log, log.with_name("mail.log.20270101"))

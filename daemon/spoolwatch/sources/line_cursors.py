@@ -67,7 +67,8 @@ class Cursors:
                 continue
             same_inode = unclaimed.get(cursor.stamp.inode)
             cursor.lost_at, cursor.truncated = now, bool(same_inode and not same_inode.stamp.size)
-            (self.put if cursor.head else self.forget)(cursor)
+            worth_keeping = cursor.head and (cursor.offset or cursor.history_end or cursor.passed_over)
+            (self.put if worth_keeping else self.forget)(cursor)
         if unclaimed:
             lost = _Lost([cursor for cursor in self.by_id.values() if cursor.lost_at is not None], now)
             listed = {file.path: file for file in files}
@@ -87,7 +88,8 @@ class Cursors:
         if file.stamp != cursor.stamp or abs(time.time() - file.stamp.written) < _FRESH_SECONDS:
             # What cannot be opened keeps its cursor, and reading it reports why.
             with contextlib.suppress(OSError), LineFile(file.path) as opened:
-                if not opened.continues(cursor):
+                # Compression makes a new file, so there the inode has been reused.
+                if not opened.continues(cursor) or (opened.compressed and not cursor.rotated and file.rotated):
                     return False
         unclaimed.pop(file.stamp.inode, None)
         self._attach(cursor, file)
@@ -118,7 +120,9 @@ class Cursors:
         try:
             with LineFile(file.path) as opened:
                 original = _original(file, opened, listed) if file.rotated else None
-                if (not original or opened.compressed) and (earlier := lost.claim(file, opened)):
+                # A new current file may begin with the very lines that were just rotated and compressed.
+                may_be_lost = not original or (opened.compressed and not original.rotated)
+                if may_be_lost and (earlier := lost.claim(file, opened)):
                     return earlier
                 if original and now - file.stamp.written > _COPY_SECONDS and self._is_read(original):
                     new.passed_over = True

@@ -145,7 +145,7 @@ class LineFile:
     def head(self) -> bytes:
         """The first bytes, without a half-written line, which its writer may yet take back."""
         head = self.read(0, HEAD)
-        return head if len(head) == HEAD else head[: head.rfind(b"\n") + 1] or head
+        return head if len(head) == HEAD else head[: head.rfind(b"\n") + 1]
 
     def take(self, cursor: Cursor, ended: bool, most_lines: int) -> list[Lines | Rejection] | None:
         """Moves the cursor over a turn of whole lines. None when the bytes behind it have changed.

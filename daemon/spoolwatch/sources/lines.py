@@ -210,7 +210,7 @@ class LineSource:
             cursor.stamp = Stamp(cursor.stamp.inode, -1, cursor.stamp.written_ns)
             self._queue.clear()
             self._looked_at = None
-        if items is None or cursor.ended or not cursor.head:
+        if items is None or cursor.ended or not cursor.offset:
             self._close(cursor)
         return _ending(cursor, items or []) if self._finished and cursor.ended else items or []
 
