@@ -40,7 +40,7 @@ def opened_by(batch):
 @pytest.mark.parametrize("per_day", [20, 500, 20_000])
 def test_a_flood_is_one_incident_at_any_size_of_server(per_day, shelf):
     start = 10 * DAY + 3 * HOUR
-    batch = flow(office(per_day, 12), arrivals(max(25 * per_day, 5000), start, 1800))
+    batch = flow(office(per_day, 12), arrivals(max(40 * per_day, 15_000), start, 1800))
     verdicts = FlowJudge(shelf).judge(batch)
     (opened,) = openings(verdicts.findings)
     assert 4 * 60 <= opened.time - MONDAY - start <= 10 * 60

@@ -43,16 +43,18 @@ MINUTES, MESSAGES, SPAM, ODD, TALLY = range(5)
     _PEAK,  # and in the busiest recent hour
     _NOW,
 ) = range(10)
-_HOUR, VISIT, USUAL, _SLOW_HOURS, _FAST_HOURS, CHAIN = range(_NOW + TALLY, _NOW + 7 * TALLY, TALLY)
+_HELD, _HOUR, VISIT, USUAL, _SLOW_HOURS, _FAST_HOURS, CHAIN = range(_NOW + TALLY, _NOW + 8 * TALLY, TALLY)
 LEDGER = CHAIN + chain_width(STATES)
 BAND = LEDGER + ledger_width(STATES)
-WIDTH = BAND + band_width(STATES, runs=200)
+WIDTH = BAND + band_width(STATES, runs=400)
 WORK = BAND_WORK + STATES
 
 WARM_UP_MINUTES, WARM_UP_MESSAGES = 60, 20
 # Weekday minutes before the stream has shown what a working day brings.
 YOUNG = _DAY_MINUTES
 REMINDER = 15
+# Fewer messages than this are a mailing to a team.
+_LEAST_FLOOD = 50
 _MEMORY = 28.0 * _DAY_MINUTES
 # Of a longer gap only this much is stepped through.
 _LONGEST_GAP = 3 * _DAY_MINUTES
@@ -132,10 +134,18 @@ def _weigh_regimes(row: Floats, log_emission: Floats) -> None:
 
 
 @leaf
-def _learn_levels(row: Floats) -> None:
-    _add(row, USUAL, _NOW, _MEMORY)
-    _add(row, _HOUR, _NOW, _MEMORY)
-    if row[_HOUR + MINUTES] == 60:
+def _learn_levels(row: Floats, hold: bool) -> None:
+    """Minutes that may be the start of a flood are held back, so that it cannot raise the levels it is judged by."""
+    # A burst teaches no more than a minute of an ordinary flood.
+    kept = min(1.0, level(row, FLOOD) / max(row[_NOW + MESSAGES], 1.0)) if row[STEPS] > WARM_UP_MINUTES else 1.0
+    for count in range(TALLY):
+        row[_HELD + count] += row[_NOW + count] * (1.0 if count == MINUTES else kept)
+    if hold:
+        return
+    _add(row, USUAL, _HELD, _MEMORY)
+    _add(row, _HOUR, _HELD, _MEMORY)
+    _clear(row, _HELD)
+    if row[_HOUR + MINUTES] >= 60:
         _add(row, _FAST_HOURS if _rate(row, _HOUR) > _rate(row, USUAL) else _SLOW_HOURS, _HOUR, _MEMORY / 2)
         row[_PEAK] = max(_rate(row, _HOUR), row[_PEAK] * (1 - 60 / _MEMORY))
         _clear(row, _HOUR)
@@ -161,7 +171,7 @@ def _is_news(row: Floats) -> bool:
     if row[STEPS] - row[LEDGER + STAYED] < WARM_UP_MINUTES or row[USUAL + MESSAGES] < WARM_UP_MESSAGES:
         return False
     if regime == FLOOD:
-        large = rate > 0.4 * level(row, FLOOD) and row[VISIT + MESSAGES] >= WARM_UP_MESSAGES
+        large = rate > 0.4 * level(row, FLOOD) and row[VISIT + MESSAGES] >= _LEAST_FLOOD
         return bool(large and (rare or rate > 3 * row[_USUAL_FLOOD]))
     part = SPAM if regime == SPAM_WAVE else ODD
     # At night the share of spam rises because other mail stops. A classifier's first day is no wave either.
@@ -175,7 +185,8 @@ def _decide(row: Floats, typical: bool) -> int:
     """`typical` says that this minute, taken alone, looks like the present regime."""
     ledger = row[LEDGER:BAND]
     alarming = ledger[CURRENT] >= FLOOD
-    ledger[CLEAR] += typical
+    # Bursts with pauses between them do not add up to a flood.
+    ledger[CLEAR] += 1 if typical else -1 if ledger[CURRENT] == FLOOD and ledger[CLEAR] > 0 else 0
     if alarming and max(row[VISIT + MINUTES], row[OPEN]) >= _DAY_MINUTES:
         event = NOW_NORMAL if row[OPEN] else NOTHING
         adopt(row)
@@ -203,7 +214,7 @@ def _close_minute(row: Floats, work: Floats) -> int:
         row[_FIRST_SPAM] = row[STEPS]
     warming = row[STEPS] <= WARM_UP_MINUTES
     if warming:
-        _learn_levels(row)
+        _learn_levels(row, False)
     _weigh_regimes(row, log_emission)
     filter_step(chain, log_emission, work)
     extend_band(row[BAND:], chain, STATES, log_emission, row[CLOCK], work)
@@ -217,21 +228,14 @@ def _close_minute(row: Floats, work: Floats) -> int:
     ledger[STAYED] += 1
     _add(row, VISIT, _NOW, _MEMORY)
     event = _decide(row, row[_NOW + MESSAGES] > 0 and log_emission[current] == 0)
-    if not (warming or row[OPEN]):
-        unproven = log_emission[FLOOD] == 0 and (current != FLOOD or ledger[CLEAR] < LASTING)
-        _bound_minute(row, max(level(row, BUSY), 1.0) if unproven else level(row, FLOOD))
-        _learn_levels(row)
+    if row[OPEN]:
+        _clear(row, _HELD)
+    elif not warming:
+        unproven = (ledger[CLEAR] < LASTING or row[VISIT + MESSAGES] < _LEAST_FLOOD) and ledger[STAYED] < 60
+        _learn_levels(row, unproven if current == FLOOD else log_emission[FLOOD] == 0)
     _clear(row, _NOW)
     row[CLOCK] += MINUTE
     return event
-
-
-@leaf
-def _bound_minute(row: Floats, most: float) -> None:
-    """So that a burst, or the start of a flood, cannot raise the levels that it is judged by."""
-    kept = min(1.0, most / max(row[_NOW + MESSAGES], 1.0))
-    for count in range(MESSAGES, TALLY):
-        row[_NOW + count] *= kept
 
 
 @leaf

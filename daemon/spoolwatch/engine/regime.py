@@ -145,7 +145,8 @@ class _Stream:
         if abs(self._means[self._current, lead] - change["usual"]) < 1.4 * spread:
             if not usual_spread:
                 return f"{change['name']} swings, and is usually a steady {usual}"
-            return f"{change['name']} swings {wording.number(spread / usual_spread)} times as widely as usual, around {usual}"
+            ratio = wording.number(spread / usual_spread)
+            return f"{change['name']} swings {ratio} times as widely as usual, around {usual}"
         if seen == usual:
             seen, usual = f"{change['seen']:,.12g}", f"{change['usual']:,.12g}"
         return f"{change['name']} is about {seen} against a usual {usual}"

@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from spoolwatch.models.hmm_chain import dwell as dwell
     from spoolwatch.models.hmm_chain import stationary as stationary
     from spoolwatch.models.hmm_timeline import find_regimes as find_regimes
+    from spoolwatch.models.mixture import GaussianMixture as GaussianMixture
     from spoolwatch.models.token_counts import BernoulliBayes as BernoulliBayes
     from spoolwatch.models.token_counts import WeightedBayes as WeightedBayes
     from spoolwatch.models.tokens import Tokenizer as Tokenizer
 
 _MODULES = {
     "BernoulliBayes": "token_counts",
+    "GaussianMixture": "mixture",
     "HiddenMarkovModel": "hmm",
     "NaiveBayes": "bayes",
     "Tokenizer": "tokens",

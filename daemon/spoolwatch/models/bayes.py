@@ -66,7 +66,7 @@ class NaiveBayes:
         self, *, categories: ArrayLike | None = None, words: ArrayLike | None = None, numbers: ArrayLike | None = None
     ) -> Posteriors:
         scored = self._counts.score_and_learn(None, *self._evidence(categories, words, numbers), self._pseudo)
-        return Posteriors(list(self._labels), np.nan_to_num(scored), ~np.isnan(scored).all(axis=1))
+        return Posteriors(list(self._labels), np.nan_to_num(scored), np.nansum(scored, axis=1) > 0)
 
     def caveats(self) -> list[str]:
         """A sentence for each limit that has been passed, with what is done about it."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from spoolwatch.events import Floats, Ints
 from spoolwatch.models import hmm_chain
-from spoolwatch.models.hmm_passes import forward, smooth, viterbi
+from spoolwatch.models.hmm_passes import forward, new_work, smooth, viterbi
 from spoolwatch.models.hmm_steps import chain_width, transition_matrix
 from spoolwatch.models.moments import LARGEST_VALUE, LEAST_VARIANCE, MEAN, MOMENTS, VARIANCE, WEIGHT
 
@@ -48,7 +48,7 @@ class HiddenMarkovModel:
         self._model = np.concatenate([self.start, self._log_start, _PRIOR_WEIGHT * matrix.ravel(), moments.ravel()])
         self._floors = np.maximum(_VARIANCE_FLOOR * spreads.min(axis=0), LEAST_VARIANCE)
         self._begun = False
-        self._one_step = np.empty((1, self.fields))
+        self._work = new_work(states)
         self.log_likelihoods: list[float] = []
         """Of the training values, before each Baum-Welch iteration and after the last."""
 
@@ -72,13 +72,8 @@ class HiddenMarkovModel:
 
     def step(self, value: ArrayLike) -> Floats:
         """Filters the stream's next observation, in constant memory; returns each state's probability."""
-        filtered = np.empty((1, self.states))
-        if self.fields == 1 and isinstance(value, float):
-            self._one_step[0, 0] = value
-            values = self._one_step
-        else:
-            values = self._sequence(np.asarray(value).reshape(1, -1))
-        _checked(forward(self._model, values, self._begun, 0.0, self._floors, filtered))
+        values, filtered = self._sequence(np.asarray(value).reshape(1, -1)), np.empty((1, self.states))
+        _checked(forward(self._model, values, self._begun, 0.0, self._floors, filtered, self._work))
         self._begun = True
         return filtered[0]  # type: ignore[no-any-return]
 
@@ -88,7 +83,7 @@ class HiddenMarkovModel:
             raise ValueError(f"memory must be at least 2, got {memory}")
         sequence = self._sequence(values)
         filtered = np.empty((len(sequence), self.states))
-        _checked(forward(self._model, sequence, self._begun, float(memory), self._floors, filtered))
+        _checked(forward(self._model, sequence, self._begun, float(memory), self._floors, filtered, self._work))
         self._begun |= len(sequence) > 0
         return filtered
 
@@ -96,7 +91,9 @@ class HiddenMarkovModel:
         """Each step's state probabilities given the values up to it, and the log-likelihood of them all."""
         sequence = self._sequence(values)
         filtered = np.empty((len(sequence), self.states))
-        return filtered, _checked(forward(self._at_start(), sequence, False, 0.0, self._floors, filtered))
+        return filtered, _checked(
+            forward(self._at_start(), sequence, False, 0.0, self._floors, filtered, new_work(self.states))
+        )
 
     def smooth(self, values: ArrayLike) -> tuple[Floats, float]:
         """Each step's state probabilities given all the values, and their log-likelihood."""
@@ -106,8 +103,8 @@ class HiddenMarkovModel:
     def viterbi(self, values: ArrayLike) -> tuple[Ints, float]:
         """The likeliest path of states, and its joint log-probability with the values."""
         sequence = self._sequence(values)
-        path = np.empty(len(sequence), np.int32)
-        return path, _checked(viterbi(self._model, self._log_start, sequence, path))
+        path, came_from = np.empty(len(sequence), np.int32), np.empty((len(sequence), self.states), np.uint8)
+        return path, _checked(viterbi(self._model, self._log_start, sequence, path, came_from, new_work(self.states)))
 
     def baum_welch(self, values: ArrayLike, iterations: int = 100, tolerance: float = 1e-6) -> Self:
         """A new model, improved from this one until the log-likelihood gains less than `tolerance` a step."""
@@ -158,7 +155,7 @@ class HiddenMarkovModel:
 
     def _expectations(self, sequence: Floats) -> tuple[Floats, Floats, float]:
         smoothed, moves = np.empty((len(sequence), self.states)), np.zeros((self.states, self.states))
-        return smoothed, moves, _checked(smooth(self._at_start(), sequence, smoothed, moves))
+        return smoothed, moves, _checked(smooth(self._at_start(), sequence, smoothed, moves, new_work(self.states)))
 
     def _maximised(self, sequence: Floats, smoothed: Floats, moves: Floats, floors: Floats) -> Self:
         """What no step speaks for keeps its present value."""

@@ -56,13 +56,12 @@ def extend_band(band: Floats, chain: Floats, states: int, log_emission: Floats, 
     """Takes in a step; a run that it starts is dated `time`. Only the first `len(log_emission)` states are in use."""
     used, paths, spare = len(log_emission), band[states:], work[2 * states :]
     log_transitions(chain, states, used, spare)
-    viterbi_step(band, spare, log_emission, work)
-    best = likeliest(band, used)
-    top = band[best]
+    viterbi_step(band, spare, log_emission, work, work[states:])
+    best = likeliest(work[states:], used)
     for at in range(used * _OPEN):
         spare[at] = paths[at]
     for state in range(used):
-        band[state] -= top
+        band[state] = work[states + state] - work[states + best]
         if work[state] != state:
             paths[state * _OPEN] = _run(time, state)
             for age in range(1, _OPEN):

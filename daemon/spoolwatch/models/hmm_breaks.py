@@ -40,7 +40,7 @@ def _gain(sums: Floats, first: int, end: int, price: float) -> float:
     for field in range(sums.shape[1] // 2):
         level = sums[end, 2 * field] - sums[first, 2 * field]
         tilt = sums[end, 2 * field + 1] - sums[first, 2 * field + 1] - level * (first + end - 1) / 2
-        total += level * level / rows + max(12 * tilt * tilt / (rows * rows * rows - rows + 1e-9) - price, 0.0)
+        total += level * level / rows + max(12 * tilt * tilt / max(rows * rows * rows - rows, 1.0) - price, 0.0)
     return total
 
 
@@ -65,13 +65,20 @@ def _search(sums: Floats, shortest: int, price: float, slope_price: float, befor
 
 
 @kernel
-def _sharpen(sums: Floats, shortest: int, slope_price: float, bounds: Ints) -> None:
-    for at in range(1, len(bounds) - 1):
-        first, end, best = int(bounds[at - 1]), int(bounds[at + 1]), -math.inf
+def _sharpen(sums: Floats, shortest: int, price: float, slope_price: float, bounds: Ints) -> int:
+    """Moves each break to its best row, and drops one that only made up for the grid. Returns the bounds left."""
+    kept = 1
+    for end in bounds[2:]:
+        first = int(bounds[kept - 1])
+        best, chosen = _gain(sums, first, int(end), slope_price) + price, 0
         for cut in range(first + shortest, end - shortest + 1):
-            score = _gain(sums, first, cut, slope_price) + _gain(sums, cut, end, slope_price)
+            score = _gain(sums, first, cut, slope_price) + _gain(sums, cut, int(end), slope_price)
             if score > best:
-                best, bounds[at] = score, cut
+                best, chosen = score, cut
+        bounds[kept] = chosen
+        kept += chosen > 0
+    bounds[kept] = len(sums) - 1
+    return kept + 1
 
 
 def partition(series: Floats, prices: Floats, shortest: int, slope_price: float = _SLOPE_PRICE) -> Partition:
@@ -82,13 +89,14 @@ def partition(series: Floats, prices: Floats, shortest: int, slope_price: float 
         sums[1:, 2 * field], sums[1:, 2 * field + 1] = values.cumsum(), (values * np.arange(rows)).cumsum()
     before = np.zeros(min(rows, _GRID) + 1, np.int32)
     # Each further field gains a little at any break by chance.
-    _search(sums, shortest, 1 + (fields - 1) * 0.6 / math.log(rows), slope_price, before)
+    price = 1 + (fields - 1) * 0.6 / math.log(rows)
+    _search(sums, shortest, price, slope_price, before)
     points = [len(before) - 1]
     while points[-1]:
         points.append(int(before[points[-1]]))
     bounds = (np.array(points[::-1]) * rows // points[0]).astype(np.int32)
-    _sharpen(sums, shortest, slope_price, bounds)
-    return fitted(series, bounds, prices, slope_price)
+    kept = _sharpen(sums, shortest if rows <= _GRID else 1, price, slope_price, bounds)
+    return fitted(series, bounds[:kept], prices, slope_price)
 
 
 def fitted(series: Floats, bounds: Ints, prices: Floats, slope_price: float = _SLOPE_PRICE) -> Partition:

@@ -7,18 +7,27 @@ Values are (steps, fields). A pass that meets a value it cannot use returns NaN,
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spoolwatch.events import Floats, Ints
 from spoolwatch.models.compiled import kernel, leaf
 from spoolwatch.models.hmm_steps import (
+    inlined,
     learn_transitions,
     likeliest,
+    log_belief,
     log_transitions,
     predict_step,
     viterbi_step,
     weigh_step,
 )
-from spoolwatch.models.moments import LARGEST_VALUE, MOMENTS, VARIANCE, learn_moments, log_density
+from spoolwatch.models.moments import LARGEST_VALUE, MOMENTS, VARIANCE, learn_moments, log_volume, squared_distance
+
+Bytes = NDArray[np.uint8]
+
+
+def new_work(states: int) -> Floats:
+    return np.empty(states * (states + 5))
 
 
 @leaf
@@ -30,11 +39,18 @@ def _usable(values: Floats) -> bool:
     return True
 
 
-@leaf
-def _emit(model: Floats, values: Floats, log_emission: Floats) -> None:
-    states = len(log_emission)
+@inlined
+def _emit(moments: Floats, values: Floats, volumes: Floats, fresh: bool, log_emission: Floats) -> bool:
+    """`volumes` are reused if `fresh`. Returns whether they serve the next step, as they do if nothing is missing."""
+    states, whole = len(log_emission), True
+    for field in range(len(values)):
+        whole &= not math.isnan(values[field])
+    if not (fresh and whole):
+        for state in range(states):
+            volumes[state] = log_volume(moments, states * MOMENTS, state, values, 0.0)
     for state in range(states):
-        log_emission[state] = log_density(model[states * (states + 2) :], states * MOMENTS, state, values, 0.0)
+        log_emission[state] = -0.5 * (squared_distance(moments, states * MOMENTS, state, values, 0.0) + volumes[state])
+    return whole
 
 
 @leaf
@@ -47,16 +63,23 @@ def _learn_emissions(model: Floats, states: int, values: Floats, memory: float, 
                 model[at + VARIANCE] = max(model[at + VARIANCE], floors[field])
 
 
-@kernel
-def forward(model: Floats, values: Floats, begun: bool, memory: float, floors: Floats, filtered: Floats) -> float:
+@leaf
+def _parts(model: Floats, states: int, work: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The model's moments, and room for the log emissions, their volumes and the log transitions."""
+    return model[states * (states + 2) :], work[3 * states : 4 * states], work[4 * states :], work[5 * states :]
+
+
+@kernel(_nrt=False)
+def forward(
+    model: Floats, values: Floats, begun: bool, memory: float, floors: Floats, filtered: Floats, work: Floats
+) -> float:
     """Filters on from the model's belief, and learns too if `memory` is above 0. Returns the log-likelihood."""
     if not _usable(values):
         return math.nan
-    states, total = filtered.shape[1], 0.0
-    work = np.empty(4 * states)
-    log_emission = work[3 * states :]
+    states, total, fresh = filtered.shape[1], 0.0, False
+    moments, log_emission, volumes, _ = _parts(model, states, work)
     for step in range(len(values)):
-        _emit(model, values[step], log_emission)
+        fresh = _emit(moments, values[step], volumes, fresh and memory == 0, log_emission)
         if begun:
             predict_step(model, states, work)
         log_likelihood = weigh_step(model, log_emission)
@@ -71,54 +94,51 @@ def forward(model: Floats, values: Floats, begun: bool, memory: float, floors: F
     return total
 
 
-@kernel
-def viterbi(model: Floats, log_start: Floats, values: Floats, path: Ints) -> float:
+@kernel(_nrt=False)
+def viterbi(model: Floats, log_start: Floats, values: Floats, path: Ints, came_from: Bytes, work: Floats) -> float:
     """Fills in the likeliest path; returns its joint log-probability with the values."""
     if not _usable(values):
         return math.nan
-    states = len(log_start)
-    work, came_from = np.empty(states * (states + 4)), np.empty(len(values) * states, np.uint8)
-    scores, log_emission, log_moves = work[2 * states :], work[3 * states : 4 * states], work[4 * states :]
+    states, fresh = len(log_start), False
+    (moments, log_emission, volumes, log_moves), scores = _parts(model, states, work), work[2 * states :]
     log_transitions(model, states, states, log_moves)
     for step in range(len(values)):
-        _emit(model, values[step], log_emission)
+        fresh = _emit(moments, values[step], volumes, fresh, log_emission)
         if step:
-            viterbi_step(scores, log_moves, log_emission, work)
-        for state in range(states):
-            if step:
-                came_from[step * states + state] = work[state]
-            else:
-                scores[state] = log_start[state] + log_emission[state]
+            viterbi_step(scores, log_moves, log_emission, came_from[step], work)
+            scores, work = work, scores
+        else:
+            for state in range(states):
+                scores[state], came_from[0, state] = log_start[state] + log_emission[state], 0
     last = state = likeliest(scores, states)
     for step in range(len(values) - 1, -1, -1):
         path[step] = state
-        state = came_from[step * states + state]
+        state = came_from[step, state]
     return float(scores[last]) if len(values) else 0.0
 
 
-@kernel
-def smooth(model: Floats, values: Floats, smoothed: Floats, moves: Floats) -> float:
+@kernel(_nrt=False)
+def smooth(model: Floats, values: Floats, smoothed: Floats, moves: Floats, work: Floats) -> float:
     """Fills in each step's state probabilities given all values, and adds up the expected moves between states."""
     if not _usable(values):
         return math.nan
-    steps, states = smoothed.shape
-    work, total = np.empty(states * (states + 4)), 0.0
-    log_emission, log_moves = work[3 * states : 4 * states], work[4 * states :]
+    (steps, states), total, fresh = smoothed.shape, 0.0, False
+    moments, log_emission, volumes, log_moves = _parts(model, states, work)
     log_transitions(model, states, states, log_moves)
     # On the way forward `smoothed` holds log filtered probabilities.
     for step in range(steps):
-        _emit(model, values[step], log_emission)
+        fresh = _emit(moments, values[step], volumes, fresh, log_emission)
         if step:
             predict_step(model, states, work)
         total += weigh_step(model, log_emission)
         for state in range(states):
-            smoothed[step, state] = model[states + state] if step < steps - 1 else model[state]
+            smoothed[step, state] = log_belief(model, states, state) if step < steps - 1 else model[state]
     for step in range(steps - 2, -1, -1):
         _smooth_back(smoothed[step], smoothed[step + 1], log_moves, moves, work)
     return total
 
 
-@kernel(_nrt=False, fastmath=False)
+@inlined
 def _smooth_back(now: Floats, later: Floats, log_moves: Floats, moves: Floats, work: Floats) -> None:
     """Turns a step's log filtered probabilities into smoothed ones, given those of the step after."""
     states = len(now)

@@ -3,13 +3,17 @@
 A chain of S states is a flat slice of `chain_width(S)` floats, so it can live in a row of per-key state:
 
     [0, S)        the filtered probability of each state
-    [S, 2S)       their logarithms, which keep a state alive after its probability has underflowed
+    [S, 2S)       the logarithms of those that are tiny, which keep a state alive after it has underflowed
     [2S, 2S+S*S)  transition weights, from by to; a row divided by its sum is a row of the transition matrix
 
 `work` is scratch of at least 3S floats. An observation that every state rules out returns -inf and teaches nothing.
 """
 
 import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from spoolwatch.events import Floats
 from spoolwatch.models.compiled import kernel, leaf
@@ -18,6 +22,9 @@ from spoolwatch.models.compiled import kernel, leaf
 _TINY = 1e-250
 # Fading makes no transition impossible, or its state could never be reached again.
 _LEAST_WEIGHT = 0.01
+
+# For loops over a few states a call costs more than the work, and reordered sums would not cancel exactly.
+inlined = kernel(_nrt=False, fastmath=False, forceinline=True)
 
 
 def chain_width(states: int) -> int:
@@ -43,11 +50,11 @@ def start_chain(chain: Floats, states: int, stay: float, leave: float) -> None:
             chain[(2 + source) * states + target] = stay if source == target else leave
 
 
-@leaf
+@inlined
 def _row_total(chain: Floats, states: int, source: int) -> float:
     total = 0.0
     for target in range(states):
-        total += chain[(2 + source) * states + target]
+        total += chain[np.uint64((2 + source) * states + target)]
     return total
 
 
@@ -67,45 +74,66 @@ def _log_add(first: float, second: float) -> float:
 
 
 @leaf
+def _log_predicted(chain: Floats, states: int, target: int, work: Floats) -> float:
+    """`work[2S:]` holds each earlier probability or, where that is tiny, its logarithm."""
+    total = -math.inf
+    for source in range(states):
+        belief, move = (
+            work[2 * states + source],
+            chain[(2 + source) * states + target] / _row_total(chain, states, source),
+        )
+        total = _log_add(total, (math.log(belief) if belief > 0 else belief) + math.log(move))
+    return total
+
+
+@inlined
 def predict_step(chain: Floats, states: int, work: Floats) -> None:
     """Moves the belief one transition on, with nothing observed."""
     for source in range(states):
         work[source] = chain[source] / _row_total(chain, states, source)
-        work[2 * states + source] = chain[states + source]
+        work[2 * states + source] = chain[states + source] if chain[source] < _TINY else chain[source]
     for target in range(states):
         predicted = 0.0
         for source in range(states):
-            predicted += work[source] * chain[(2 + source) * states + target]
-        log_predicted = math.log(predicted)
-        if predicted < _TINY:
-            log_predicted = -math.inf
-            for source in range(states):
-                move = chain[(2 + source) * states + target] / _row_total(chain, states, source)
-                log_predicted = _log_add(log_predicted, work[2 * states + source] + math.log(move))
+            predicted += work[source] * chain[np.uint64((2 + source) * states + target)]
         chain[target] = work[states + target] = predicted
-        chain[states + target] = log_predicted
+        if predicted < _TINY:
+            chain[states + target] = _log_predicted(chain, states, target, work)
 
 
-# Reordered sums would not cancel the peak exactly.
-@kernel(_nrt=False, fastmath=False)
+@inlined
 def weigh_step(chain: Floats, log_emission: Floats) -> float:
     """Conditions the belief on an observation; returns its log-likelihood under that belief."""
-    states = len(log_emission)
-    peak = -math.inf
+    states, peak, total = len(log_emission), -math.inf, 0.0
     for state in range(states):
-        peak = max(peak, chain[states + state] + log_emission[state])
+        peak = max(peak, log_emission[state] + (chain[states + state] if chain[state] < _TINY else 0.0))
     if peak == -math.inf:
         return peak
-    total = 0.0
     for state in range(states):
-        chain[states + state] = chain[states + state] + log_emission[state] - peak
-        chain[state] = math.exp(chain[states + state])
+        before, evidence = chain[state], log_emission[state] - peak
+        if before < _TINY:
+            chain[states + state] = (chain[states + state] + log_emission[state]) - peak
+            chain[state] = math.exp(chain[states + state])
+        else:
+            chain[state] = before * math.exp(evidence) if evidence else before
+            if chain[state] < _TINY:
+                chain[states + state] = math.log(before) + evidence
         total += chain[state]
-    log_total = math.log(total)
+    log_total, scale = math.log(total), 1 / total
     for state in range(states):
-        chain[state] /= total
-        chain[states + state] -= log_total
+        if chain[state] < _TINY:
+            chain[states + state] -= log_total
+            chain[state] = math.exp(chain[states + state])
+        else:
+            chain[state] *= scale
+            if chain[state] < _TINY:
+                chain[states + state] = math.log(chain[state])
     return peak + log_total
+
+
+@leaf
+def log_belief(chain: Floats, states: int, state: int) -> float:
+    return float(chain[states + state]) if chain[state] < _TINY else math.log(chain[state])
 
 
 @leaf
@@ -151,16 +179,16 @@ def log_transitions(chain: Floats, states: int, used: int, log_moves: Floats) ->
             log_moves[source * used + target] = math.log(chain[(2 + source) * states + target] / total)
 
 
-@leaf
-def viterbi_step(scores: Floats, log_moves: Floats, log_emission: Floats, work: Floats) -> None:
-    """Extends the best path into each state by one observation; `work[:S]` is left holding where each came from."""
+@inlined
+def viterbi_step(
+    scores: Floats, log_moves: Floats, log_emission: Floats, came_from: NDArray[Any], later: Floats
+) -> None:
+    """Extends the best path into each state by one observation: `later` gets their scores."""
     states = len(log_emission)
     for target in range(states):
-        best, best_score = 0, -math.inf
-        for source in range(states):
-            score = scores[source] + log_moves[source * states + target]
-            if score > best_score:
-                best, best_score = source, score
-        work[target], work[states + target] = best, best_score + log_emission[target]
-    for state in range(states):
-        scores[state] = work[states + state]
+        best, best_score = 0, scores[0] + log_moves[target]
+        for source in range(1, states):
+            score = scores[source] + log_moves[np.uint64(source * states + target)]
+            best = source if score > best_score else best
+            best_score = max(best_score, score)
+        came_from[target], later[target] = best, best_score + log_emission[target]

@@ -5,8 +5,10 @@ A field takes `stride` floats, which begin with a weight, a mean and a variance 
 
 import math
 
+import numpy as np
+
 from spoolwatch.events import Floats
-from spoolwatch.models.compiled import leaf
+from spoolwatch.models.compiled import kernel, leaf
 
 WEIGHT, MEAN, VARIANCE, MOMENTS = range(4)
 # Squares of values this large, and their sums, stay finite.
@@ -25,18 +27,34 @@ def learn_moments(moments: Floats, at: int, value: float, weight: float, memory:
         moments[at + VARIANCE] = (1 - rate) * (moments[at + VARIANCE] + rate * deviation * deviation)
 
 
-@leaf
-def log_density(moments: Floats, stride: int, state: int, values: Floats, added_variance: float) -> float:
-    """Of the values that are present."""
-    total, product = 0.0, 1.0
+@kernel(_nrt=False, fastmath=False, forceinline=True)
+def squared_distance(moments: Floats, stride: int, state: int, values: Floats, added_variance: float) -> float:
+    total = 0.0
     for field in range(len(values)):
         if not math.isnan(values[field]):
             at = field * stride + state * MOMENTS
-            variance, deviation = moments[at + VARIANCE] + added_variance, values[field] - moments[at + MEAN]
-            total += deviation * deviation / variance
+            total += (values[field] - moments[np.uint64(at + MEAN)]) ** 2 / (
+                moments[np.uint64(at + VARIANCE)] + added_variance
+            )
+    return total
+
+
+@leaf
+def log_volume(moments: Floats, stride: int, state: int, values: Floats, added_variance: float) -> float:
+    """The part of `log_density` that depends only on which values are present."""
+    total, product = 0.0, 1.0
+    for field in range(len(values)):
+        if not math.isnan(values[field]):
             # One logarithm serves as many variances as can be multiplied safely.
-            product *= 2 * math.pi * variance
+            product *= 2 * math.pi * (moments[field * stride + state * MOMENTS + VARIANCE] + added_variance)
             if not 1e-100 < product < 1e100:
                 total += math.log(product)
                 product = 1.0
-    return -0.5 * (total + math.log(product))
+    return total + math.log(product)
+
+
+@leaf
+def log_density(moments: Floats, stride: int, state: int, values: Floats, added_variance: float) -> float:
+    """Of the values that are present."""
+    distance = squared_distance(moments, stride, state, values, added_variance)
+    return -0.5 * (distance + log_volume(moments, stride, state, values, added_variance))
