@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from spoolwatch.sources import mbox
+from spoolwatch.sources import mbox, mbox_file, spool
 from tests.mailstore import DAY, Mboxes, Reader, message, subject
 
 
@@ -54,6 +54,13 @@ def test_a_delivery_after_an_expunge_is_found_wherever_the_old_end_falls(store, 
         assert reader.told() == [(previous, True, None)]
 
 
+def test_a_last_message_that_returns_to_its_offset_hides_nothing(store, reader, inbox):
+    inbox.write_bytes(entry("aaa") + entry("end", "X-UID: 2\n"))
+    reader.read(1)
+    inbox.write_bytes(entry("bbb") + entry("end", "X-UID: 4\n") + entry("ccc"))
+    assert [subject(mail) for mail in reader.read(1)] == ["bbb", "ccc"]
+
+
 def test_the_pseudo_message_of_an_emptied_folder_is_no_delivery(store, reader):
     store.remove("ann", "first")
     assert reader.read() == []
@@ -78,7 +85,7 @@ def test_a_whole_message_is_not_held_up_by_a_begun_one(reader, append):
 def test_a_message_that_lacks_its_blank_line_counts_in_the_end(reader, append, monkeypatch):
     append(entry("curt")[:-1])
     assert reader.read() == []
-    monkeypatch.setattr(mbox, "_UNFINISHED_SECONDS", 0)
+    monkeypatch.setattr(mbox_file, "_UNFINISHED_SECONDS", 0)
     assert reader.told(1) == [("curt", True, None)]
 
 
@@ -93,7 +100,9 @@ def test_a_message_that_seemed_whole_and_grows_counts_once(reader, append):
 def test_a_delivery_that_fails_under_its_lock_is_not_counted(reader, inbox, append, lock):
     size, lock_file = inbox.stat().st_size, inbox.with_name("inbox.lock")
     with inbox.open("ab") as held:
-        lock_file.touch() if lock == "file" else fcntl.fcntl(held, fcntl.F_OFD_SETLK, mbox._FLOCK.pack(1, 0, 0, 0, 0))
+        lock_file.touch() if lock == "file" else fcntl.fcntl(
+            held, fcntl.F_OFD_SETLK, mbox_file._FLOCK.pack(1, 0, 0, 0, 0)
+        )
         append(entry("failed"))
         assert reader.read() == []
         held.truncate(size)
@@ -154,8 +163,9 @@ def test_an_append_or_a_restart_reads_only_what_is_new(store, reader, append, mo
 
 
 def test_a_long_pass_holds_up_no_other_mailbox_and_survives_a_rewrite(store, reader, monkeypatch):
-    monkeypatch.setattr(mbox, "_STEP_BYTES", 300)
-    monkeypatch.setattr("spoolwatch.sources.spool.TURN_WORK", 20)
+    for module in (mbox, mbox_file):
+        monkeypatch.setattr(module, "STEP_BYTES", 300)
+    monkeypatch.setattr(spool, "TURN_WORK", 20)
     for number in range(60):
         store.deliver("ann", f"m{number}")
     store.open("ann")
@@ -168,6 +178,25 @@ def test_a_long_pass_holds_up_no_other_mailbox_and_survives_a_rewrite(store, rea
     store.remove("ann", "first")
     reader.read()
     assert sorted(reader.deliveries().values()) == [1] * 62
+
+
+def test_a_rewrite_under_a_backlog_costs_one_more_pass(store, monkeypatch):
+    monkeypatch.setattr(spool, "TURN_ITEMS", 10)
+    for number in range(200):
+        store.deliver("ann", f"m{number}", age=1000 - number)
+    reader = Reader(store)
+    reader.turn()
+    store.open("ann")
+    store.hints.clear()
+    assert sum(1 for _ in iter(lambda: reader.turn().more, False)) < 45
+    assert list(reader.deliveries(history=True).values()) == [1] * 200
+
+
+def test_a_file_in_another_format_beside_a_large_mbox_is_passed_over(store, reader, inbox, append):
+    append(b"".join(entry(number) for number in range(1100)))
+    reader.read()
+    store.folder("ann", "notes").write_text("Not mail.\n")
+    assert (reader.read(), reader.reading.note) == ([], "passed over 1 file in another format")
 
 
 def test_a_spool_has_a_mailbox_for_each_file(store):

@@ -31,7 +31,7 @@ def _check_store(settings: MaildirSettings | MboxSettings) -> Result:
     from spoolwatch.store.database import open_scratch
 
     sampled = structs.replace(settings, history_messages=100_000, history_per_mailbox=3)
-    messages, mailboxes, more = 0, set(), True
+    messages, mailboxes, more = 0, set[str](), True
     with (
         open_scratch() as database,
         database.transaction(),
@@ -74,7 +74,7 @@ def _refusal(path: Path | None) -> str:
 
     if path is None:
         return ""
-    for match in [path] if os.path.lexists(path) else glob.glob(str(path), recursive=True) or [path]:
+    for match in ([] if os.path.lexists(path) else glob.glob(str(path), recursive=True)) or [str(path)]:
         try:
             os.close(os.open(match, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
         except OSError as error:

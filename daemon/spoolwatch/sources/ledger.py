@@ -46,6 +46,8 @@ class Sighting(Struct, array_like=True, order=True, gc=False):
     """The flags may be the sender's own."""
     added: bool = False
     """Surely a new copy, and not a known one with other flags."""
+    generation: int = 0
+    """Which reading of an mbox the offset belongs to."""
     counted: bool = False
     """Known to have been counted under another key."""
 

@@ -144,7 +144,7 @@ class MaildirSource(Spool):
             else:
                 self._fail(path, error)
             return
-        if path not in self._culprits and self._problems.pop(path, None) and not path:
+        if path not in self._culprits and self._problems.pop(path, "") and not path:
             self._lost = True
         if below:
             for name in directory.children:

@@ -7,11 +7,8 @@ and what was framed while the file changed is thrown away.
 
 import contextlib
 import errno
-import fcntl
+import itertools
 import os
-import struct
-import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -25,64 +22,25 @@ from spoolwatch.sources.content import fill
 from spoolwatch.sources.folders import Folder
 from spoolwatch.sources.framing import Frame
 from spoolwatch.sources.ledger import Ledger, Sighting
+from spoolwatch.sources.mbox_file import DELETED, READ, STEP_BYTES, Cursor, Pass, detail_of, is_locked, next_frames
 from spoolwatch.sources.mbox_layout import Layout
 from spoolwatch.sources.spool import DEEPEST, Spool
 from spoolwatch.wording import counted
 
-_STEP_BYTES, _STEP_FRAMES = 4 << 20, 500
-# Postfix breaks a lock file after 500 seconds.
-_STALE_LOCK_SECONDS = 600
-# How long a last message that lacks its closing blank line is waited for, when the writer uses no lock.
-_UNFINISHED_SECONDS = 30
 # Flags that were changed just before an append are found by a later pass, at no more than this many bytes a second.
 _DOUBT_RATE = 50_000
-_FLOCK = struct.Struct("hhqqi4x")
-_READ, _DELETED = b"R", b"D"
-
-
-class Cursor(Struct, array_like=True):
-    """How far a file is framed. It holds for as long as the last message framed is still in its place."""
-
-    end: int = 0
-    last: int = 0
-    identity: bytes = b""
-    size: int = 0
-    stamp: int = 0
-    doubted_since: float | None = None
-
-
-class _Pass(Struct):
-    """A comparison of a whole file with the ledger."""
-
-    pages: Iterator[list[tuple[bytes, bytes, bytes]]]
-    known: dict[bytes, bytes] = {}
-    """The ledger's copies that the file has not shown yet."""
-    shown: dict[bytes, int] = {}
-    """How many messages had each identity."""
-    grown: int = -1
-    """The offset of a message that was counted before it was complete."""
+# Reading this many bytes costs as much as listing a message.
+_BYTES_PER_WORK = 20_000
 
 
 class _File(Struct):
     cursor: Cursor | None = None
     """None calls for a pass."""
-    passing: _Pass | None = None
+    passing: Pass | None = None
+    generation: int = 0
+    """Changes with each pass, which makes earlier sightings void."""
     waiting: int = 0
     """Its sightings in the backlog. The cursor is saved only when there are none."""
-
-
-def _detail(frame: Frame) -> bytes:
-    if _DELETED in frame.marks.get(b"x-status", b""):
-        return _DELETED
-    return _READ if _READ in frame.marks.get(b"status", b"") else b""
-
-
-def _holds(descriptor: int, cursor: Cursor, size: int) -> bool:
-    if not cursor.identity:
-        return True
-    if size < cursor.end or os.pread(descriptor, 5, cursor.last) != b"From ":
-        return False
-    return framing.frame_at(descriptor, cursor.last, cursor.end).identity == cursor.identity
 
 
 class MboxSource(Spool):
@@ -100,6 +58,7 @@ class MboxSource(Spool):
         self._long: dict[bytes, None] = {}
         """Files with much left to frame, which take their turns after the rest."""
         self._busy: dict[bytes, None] = {}
+        self._generations = itertools.count(1)
         self._resumed = False
         if self._fresh and not finished:
             self._measure()
@@ -203,7 +162,8 @@ class MboxSource(Spool):
         folder = self._folders[path] = self._layout.folder(path)
         self._paths[folder.account, folder.name] = path
         stored = self._cursors.get(path)
-        self._files[path] = _File(msgspec.msgpack.decode(stored, type=Cursor) if stored else None)
+        cursor = msgspec.msgpack.decode(stored, type=Cursor) if stored else None
+        self._files[path] = _File(cursor, generation=next(self._generations))
         self._to_frame[path] = None
         if home := self._layout.home(path):
             self._add_directory(home)
@@ -275,44 +235,41 @@ class MboxSource(Spool):
             return 0, False
 
     def _is_locked(self, path: bytes, descriptor: int) -> bool:
-        if self._finished:
-            return False
-        with contextlib.suppress(OSError):
-            asked = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0))
-            if _FLOCK.unpack(asked)[0] != fcntl.F_UNLCK:
-                return True
-        with contextlib.suppress(OSError):
-            return abs(time.time() - os.lstat(self._root.absolute(path) + b".lock").st_mtime) < _STALE_LOCK_SECONDS
-        return False
+        return not self._finished and is_locked(self._root.absolute(path), descriptor)
 
     def _advance(self, path: bytes, descriptor: int, status: os.stat_result, patient: bool) -> tuple[int, bool]:
-        file, folder = self._files[path], self._folders[path]
-        cursor = file.cursor
-        holds = cursor is not None and _holds(descriptor, cursor, status.st_size)
-        start = framing.next_offset(descriptor, cursor.end, status.st_size) if cursor and holds else None
-        rewritten = cursor and not file.passing and cursor.stamp != stamp(status) and cursor.size == status.st_size
-        if cursor is None or start is None or rewritten:
-            if status.st_size > _STEP_BYTES and not patient:
+        file, folder, size = self._files[path], self._folders[path], status.st_size
+        if not file.cursor or self._needs_pass(file, file.cursor, descriptor, status):
+            if size > STEP_BYTES and not patient:
                 return 0, True
-            grew = cursor and holds and start is None and self._ledger.get(folder.account, cursor.identity)
-            grown = cursor.last if cursor and grew else -1
-            file.passing = _Pass(self._ledger.copies(folder.account), grown=grown)
-            cursor = file.cursor = Cursor()
-            start = framing.next_offset(descriptor, 0, status.st_size)
+            counted_last = file.cursor and self._ledger.get(folder.account, file.cursor.identity)
+            file.passing = Pass(self._ledger.copies(folder.account), file.cursor if counted_last else None)
+            file.cursor, file.generation, file.waiting = Cursor(), next(self._generations), 0
+        if file.passing and (work := file.passing.load(folder.name)):
+            return work, True
+        if file.passing and file.passing.grown and not file.passing.grown.holds(descriptor, size):
+            file.passing.grown = None
+        start = framing.next_offset(descriptor, file.cursor.end, size)
         self._note_format(path, start is not None)
-        if file.passing and (page := next(file.passing.pages, None)) is not None:
-            file.passing.known.update((key, detail) for key, name, detail in page if name == folder.name)
-            if (page := next(file.passing.pages, None)) is not None:
-                file.passing.known.update((key, detail) for key, name, detail in page if name == folder.name)
-                return 2 * len(page), True
-        found, more = self._frame(descriptor, status.st_size if start is None else start, status)
+        old = self._was_there(status.st_mtime)
+        found, more = next_frames(descriptor, size if start is None else start, status, not self._finished, old)
         if stamp(os.fstat(descriptor)) != stamp(status) or self._is_locked(path, descriptor):
             self._busy[path] = None
             return len(found), False
-        self._accept(path, cursor, found, status)
+        self._accept(path, file.cursor, found, status)
         if not more:
-            self._finish(path, cursor, status, start)
-        return len(found) + sum(frame.end - frame.offset for frame in found) // 20_000, more
+            self._finish(path, file.cursor, status, start)
+        return len(found) + sum(frame.end - frame.offset for frame in found) // _BYTES_PER_WORK, more
+
+    @staticmethod
+    def _needs_pass(file: _File, cursor: Cursor, descriptor: int, status: os.stat_result) -> bool:
+        """Whether the file has changed in any way but by whole messages at its end."""
+        if not file.passing and cursor.stamp != stamp(status) and cursor.size == status.st_size:
+            return True
+        if not cursor.identity:
+            return not file.passing
+        size = status.st_size
+        return not cursor.holds(descriptor, size) or framing.next_offset(descriptor, cursor.end, size) is None
 
     def _note_format(self, path: bytes, is_mbox: bool) -> None:
         if is_mbox:
@@ -322,65 +279,33 @@ class MboxSource(Spool):
         else:
             self._foreign.add(path)
 
-    def _frame(self, descriptor: int, start: int, status: os.stat_result) -> tuple[list[Frame], bool]:
-        """The next complete messages, and whether there are more."""
-        found: list[Frame] = []
-        for frame in framing.frames(descriptor, start, status.st_size, growing=not self._finished):
-            if frame.end == status.st_size and not self._is_complete(descriptor, frame, status):
-                break
-            found.append(frame)
-            if len(found) == _STEP_FRAMES or frame.end - start >= _STEP_BYTES:
-                return found, frame.end < status.st_size
-        return found, False
-
-    def _is_complete(self, descriptor: int, frame: Frame, status: os.stat_result) -> bool:
-        """Whether the last message of the file has been written to its end."""
-        if self._finished or frame.body is None:
-            return self._finished
-        ending = os.pread(descriptor, 3, frame.end - 3)
-        if frame.body < frame.end and ending.endswith((b"\n\n", b"\n\r\n")):
-            return True
-        if ending.endswith(b"\n") and (self._was_there(status.st_mtime) or frame.stated_end() == frame.end):
-            return True
-        return abs(time.time() - status.st_mtime) > _UNFINISHED_SECONDS
-
     def _accept(self, path: bytes, cursor: Cursor, found: list[Frame], status: os.stat_result) -> None:
         file, folder = self._files[path], self._folders[path]
         first_size = 0
         if self._progress.first_start:
             first_size = int.from_bytes(self._first_sizes.get(path) or self._first_sizes.get(b"") or b"")
         for frame in found:
-            key, detail = frame.identity, _detail(frame)
-            if frame.internal or (file.passing and not (key := self._compare(file.passing, key, detail))):
+            key, detail = frame.identity, detail_of(frame)
+            if frame.internal or (file.passing and not (key := file.passing.key(key, detail))):
                 continue
             moment = frame.time(written(status))
             # Only a store or a client writes these; Postfix drops a sender's Content-Length.
             stored = b"x-uid" in frame.marks or b"content-length" in frame.marks
             history = self._was_there(moment) and frame.offset < first_size
             history |= b"x-uid" in frame.marks and moment + 1 <= self._history_until()
-            size, flags = frame.end - frame.offset, (detail == _READ, detail == _DELETED and stored)
+            size, flags = frame.end - frame.offset, (detail == READ, detail == DELETED and stored)
             seen = Sighting(moment, frame.offset, key, status.st_ctime_ns, path, detail, size, *flags)
             seen.doubted = seen.read and not (history and stored)
-            seen.added, seen.counted = not file.passing, bool(file.passing and file.passing.grown == frame.offset)
+            seen.added, seen.generation = not file.passing, file.generation
+            seen.counted = bool(file.passing and file.passing.grown and file.passing.grown.last == frame.offset)
             file.waiting += 1
             self._queue(folder, seen, history)
         if found:
-            cursor.last, cursor.end, cursor.identity = found[-1].offset, found[-1].end, found[-1].identity
+            cursor.move_past(found[-1])
         # Flags may have changed unseen: before an append, behind a pass, or within one tick of the clock.
         if cursor.doubted_since is None and (cursor.stamp not in (0, stamp(status)) or not settled(status)):
             cursor.doubted_since = self._now
         cursor.size, cursor.stamp = status.st_size, stamp(status)
-
-    @staticmethod
-    def _compare(passing: _Pass, identity: bytes, detail: bytes) -> bytes:
-        """The message's key, or nothing if the ledger has it as it is. Equal messages are numbered."""
-        number = passing.shown.get(identity, 0)
-        key = identity + number.to_bytes(4) if number else identity
-        if detail != _DELETED:
-            passing.shown[identity] = number + 1
-        elif number:
-            return b""
-        return b"" if passing.known.pop(key, None) == detail else key
 
     def _finish(self, path: bytes, cursor: Cursor, status: os.stat_result, start: int | None) -> None:
         file, folder = self._files[path], self._folders[path]
@@ -401,6 +326,7 @@ class MboxSource(Spool):
         file = self._files[path]
         if file.cursor:
             file.cursor = file.passing = None
+            file.generation = next(self._generations)
             self._cursors.put(path, b"")
         self._hints[path] = None
 
@@ -411,6 +337,9 @@ class MboxSource(Spool):
     # Reading messages.
 
     def _take(self, folder: Folder, seen: Sighting, history: bool) -> Mail | None:
+        file = self._files[seen.folder]
+        if seen.generation != file.generation:
+            return None
         row, mail = self._ledger.get(folder.account, seen.key), None
         if row and seen.added and row.stays(folder.name):
             # The same message again, or a turn that is repeated after a stop: only a pass can tell.
@@ -423,8 +352,7 @@ class MboxSource(Spool):
                 mail.unread = "old"
             delivery = folder.role != "sent" and not seen.counted
             mail = self._enter(self._new_row(folder, seen), folder, seen, delivery, mail)
-        file = self._files[seen.folder]
-        file.waiting = max(0, file.waiting - 1)
+        file.waiting -= 1
         self._save_cursor(seen.folder)
         return mail
 
@@ -432,8 +360,6 @@ class MboxSource(Spool):
         return Mail(b"", seen.time, f"{text(self._root.absolute(seen.folder))} at byte {seen.offset}", folder.mailbox)
 
     def _load(self, folder: Folder, seen: Sighting) -> Mail | None:
-        if self._files[seen.folder].cursor is None:
-            return None
         with contextlib.suppress(OSError), self._root.open(*os.path.split(seen.folder)) as (descriptor, status):
             frame = framing.frame_at(descriptor, seen.offset, seen.offset + seen.size)
             stored = framing.message(descriptor, frame)
