@@ -21,7 +21,7 @@ from spoolwatch.engine.visits import (
     ledger_width,
 )
 from spoolwatch.events import Flags, Floats, Ints
-from spoolwatch.models.compiled import leaf
+from spoolwatch.models.compiled import kernel, leaf
 from spoolwatch.models.hmm_band import BAND_WORK, band_width, extend_band, run_start, start_band
 from spoolwatch.models.hmm_steps import chain_width, count_transition, filter_step, likeliest, start_chain
 
@@ -204,7 +204,8 @@ def _decide(row: Floats, typical: bool) -> int:
     return NOTHING
 
 
-@leaf
+# Inlined, or all that it calls would be compiled once more.
+@kernel(inline="always")
 def _close_minute(row: Floats, work: Floats) -> int:
     ledger, chain, log_emission = row[LEDGER:BAND], row[CHAIN:LEDGER], work[BAND_WORK:]
     row[STEPS] += 1

@@ -45,7 +45,7 @@ class RegimeJudge:
             key = self._bank.key(slots[item])
             findings.append(_Stream(state[slots[item]], self._fields).finding(key, item))
             self._shown = [key, *(other for other in self._shown if other != key)][:MOST_VIEWS]
-        if len(self._shown) < MOST_VIEWS:
+        if len(self._shown) < min(MOST_VIEWS, len(self._bank)):
             keys = dict.fromkeys([*self._shown, *map(self._bank.key, dict.fromkeys(slots.tolist()))])
             self._shown = list(keys)[:MOST_VIEWS]
         return Verdicts(findings, regime=regimes)

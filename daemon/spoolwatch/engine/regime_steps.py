@@ -28,7 +28,7 @@ from spoolwatch.engine.visits import (
     steps_in,
 )
 from spoolwatch.events import Floats, Ints
-from spoolwatch.models.compiled import leaf
+from spoolwatch.models.compiled import kernel, leaf
 from spoolwatch.models.hmm_band import BAND_WORK, band_width, extend_band, forget_runs, start_band
 from spoolwatch.models.hmm_steps import chain_width, filter_step, learn_transitions, likeliest, start_chain
 from spoolwatch.models.moments import (
@@ -320,7 +320,8 @@ def _decide(row: Floats, values: Floats) -> int:
     return NOTHING
 
 
-@leaf
+# Inlined, or all that it calls would be compiled once more.
+@kernel(inline="always")
 def _step(row: Floats, timed: bool, work: Floats) -> int:
     fields, ledger, chain = row[FIELDS:], row[LEDGER:BAND], row[CHAIN:LEDGER]
     log_emission, values, before = work[BAND_WORK:WORK], work[WORK:], int(ledger[CURRENT])

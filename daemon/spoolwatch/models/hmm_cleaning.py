@@ -30,7 +30,10 @@ def cleaned(values: Floats) -> Floats:
         if (present := ~np.isnan(column)).any():
             known = column[present].clip(-LARGEST_VALUE, LARGEST_VALUE)
             fields.append(np.interp(rows, rows[present], _without_spikes(known)))
-    return standardised(np.array(fields).reshape(len(fields), len(values)))
+    series = standardised(np.array(fields).reshape(len(fields), len(values)))
+    # A straight line, such as a row number or a year, has no breaks and would make those of other fields dearer.
+    fit = series @ (rows - rows.mean()) / (len(rows) * max(rows.std(), 1e-9))
+    return series[fit**2 < 0.999]
 
 
 def _without_spikes(values: Floats) -> Floats:
