@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,12 @@ def generated(fields: int, change: Change) -> Iterator[dict[str, Any]]:
     return (change(index, dict(zip(names, row, strict=True))) for index, row in enumerate(values.tolist()))
 
 
-def write(path: Path, records: list[dict[str, Any]]) -> None:
+def write(path: Path, records: Iterator[dict[str, Any]]) -> None:
+    first = next(records)
+    records = chain([first], records)
     with path.open("w") as file:
         if path.suffix == ".csv":
-            writer = csv.DictWriter(file, list(records[0]), lineterminator="\n")
+            writer = csv.DictWriter(file, list(first), lineterminator="\n")
             writer.writeheader()
             writer.writerows(records)
         else:
@@ -78,12 +81,12 @@ def main() -> None:
     print("| File | Microseconds a record | Standard library, parsing only |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for shape, (fields, change) in SHAPES.items():
-            records = list(generated(fields, change))
+            count = VALUES // fields
             for name, suffix in ("JSON Lines", ".jsonl"), ("CSV", ".csv"):
-                write(path := Path(scratch, "records" + suffix), records)
-                ours = least_seconds(extract, path, "host" if "host" in records[0] else None, len(records))
+                write(path := Path(scratch, "records" + suffix), generated(fields, change))
+                ours = least_seconds(extract, path, "host" if "keys" in shape else None, count)
                 theirs = least_seconds(parse, path)
-                print(f"| {name}, {shape} | {ours / len(records) * 1e6:.2f} | {theirs / len(records) * 1e6:.2f} |")
+                print(f"| {name}, {shape} | {ours / count * 1e6:.2f} | {theirs / count * 1e6:.2f} |")
 
 
 if __name__ == "__main__":
