@@ -1,25 +1,21 @@
-"""The kernels that score a row against one key's baseline, and teach the baseline.
+"""The kernels that weigh a row against one key's baseline, and teach the baseline.
 
-Two views of the row are each turned into a rarity. The mixtures, with the categorical fields, say how likely it is.
-The exemplars say how far it is from the bulk of rows, and so which rows the mixtures should learn only lightly. The
-sum of the two is calibrated once more, and that is the score.
+The mixtures and the categorical fields say how likely the row is, and that, calibrated, decides whether it is flagged.
+The exemplars say how far it is from the bulk of rows. That ranks the rest, and picks the rows that the mixtures learn
+only lightly.
 """
 
 import math
 
-from spoolwatch.engine.episodes import adopt, is_adopting, is_holding
+from spoolwatch.engine.episodes import is_adopting, is_holding
 from spoolwatch.engine.row_layout import (
     AGE,
     BLOCK_FIELDS,
     BY_EXEMPLARS,
     BY_MIXTURE,
     CALIBRATION,
-    CATEGORICAL,
     COMPONENTS,
     EPISODE,
-    HAS_FLAGGED,
-    LAST_LABEL,
-    LAST_VALUE,
     MIXTURE,
     NEXT_RENEWAL,
     ROWS,
@@ -31,57 +27,52 @@ from spoolwatch.engine.row_layout import (
 )
 from spoolwatch.events import Floats, Ints
 from spoolwatch.models.calibration import is_gross, learn_score, learn_standing, rarity, standing
-from spoolwatch.models.categories import LABEL_WIDTH, category_surprise, fade_categories, learn_category, values_counted
+from spoolwatch.models.categories import category_surprise, learn_category, novelty
 from spoolwatch.models.compiled import leaf
-from spoolwatch.models.exemplars import Singles, insist, move_exemplars, offer, remoteness, reopen
+from spoolwatch.models.exemplars import Singles, move_exemplars, offer, remoteness
 from spoolwatch.models.mixture_online import (
     active_components,
     component_mean,
-    distance_of,
-    fade,
     learn_row,
     move_component,
-    plant,
     rows_learned,
     score_row,
     set_grain,
-    total_weight,
 )
 from spoolwatch.models.scaling import (
+    FIRST_VALUES,
     carry_over,
-    extend_range,
     learn_value,
     note_outlier,
-    recentre,
     renew_units,
     scale_value,
     scaled_grain,
 )
 
-# The score, the sum that it calibrates, the mixtures' surprise, the exemplars' distance, and that distance's rarity.
+# The score, the rarity that decides a flag, the mixtures' surprise, the exemplars' remoteness, and its standing.
 Weighing = tuple[float, float, float, float, float]
 
-# `work` has a row per block, and one for when there is none: the block's own results, then its mixture's scratch.
+# `work` has a row per block, and a spare one: the block's own results, then its mixture's scratch.
 _DENSITY, _PRESENT, WORK_HEAD = range(3)
 
 _FLOOR = 1e-3  # of a field's variance
 _YOUNG_FLOOR = 2.0  # over the rows learned: a few rows understate the spread
-_ATYPICAL = 0.65  # the rarity of the remotest fifth of rows
+_ATYPICAL = 0.75  # the standing of about the remotest quarter of rows
 _LIGHT = 0.02  # their weight: enough to learn a rare kind of row, too little to make it look common
-_SOFT_NATS = 12.0  # past this a surprise counts as its logarithm, which tames heavy tails
-_MIXTURE_SAY = 0.12
-_HESITANCE = 8.0
-_VOUCHED = 4.0
-_SLOPE = 1.7
-_YOUNG = 500.0
+_SOFT_NATS = 12.0  # plus 1 a field: past this a surprise counts as its logarithm, which tames heavy tails
+_MIXTURE_SAY = 0.12  # in the ranking of unflagged rows, where the exemplars know better
+_HESITANCE = 8.0  # rows: the score of a younger baseline is drawn towards the middle
+_SLOPE = 1.7  # makes a logistic tail about as rare as a Gaussian one between 1 in 10 and 1 in 10,000
+_DOUBT = 8.0  # over the root of the rows learned: the far tail of a young calibration is partly guessed
+_DOUBT_ROWS = 100.0
+_VOUCHED = 4.0  # a rarity past which the mixtures alone make the score high
+_YOUNG = 500.0  # rows, before which a gross outlier may yet be a heavy tail
 _MATURE = 20000.0  # rows, after which one in `_THINNING` stands for the rest
 _THINNING = 4.0
 _RENEWAL = 0.125  # units are renewed whenever the baseline is this much older
 _UNSCORED = 3  # the first rows, which there is nothing to compare with
-_UNGUARDED = 20  # until this many rows, no score is trusted enough to keep a row out
-_ADOPTED = 10.0  # the rows that a new normal starts out as
-_ACCEPTED_SHARE = 0.05  # of the baseline, for a row that the operator accepts
-_ABSENT = -1.7976931348623157e308  # so that the state holds no NaN
+_UNGUARDED = 20  # until this many rows, no score is trusted enough to keep a row out,
+_WILD = 20.0  # but a scaled value of this size is: some 60 standard deviations
 
 
 @leaf
@@ -115,7 +106,7 @@ def renew(row: Floats, numeric: int, work: Floats) -> None:
 
 
 @leaf
-def _numeric_surprise(row: Floats, values: Floats, scaled: Floats, work: Floats) -> float:
+def numeric_surprise(row: Floats, values: Floats, scaled: Floats, work: Floats) -> float:
     """How much less likely than usual the numeric fields are, in nats. Fills `scaled` and `work` for learning."""
     numeric, surprise = len(values), 0.0
     for first in range(0, numeric, BLOCK_FIELDS):
@@ -178,13 +169,20 @@ def weigh(
     row: Floats, values: Floats, codes: Ints, labels: Floats, scaled: Floats, distances: Singles, work: Floats
 ) -> Weighing:
     """Changes nothing in the baseline, and leaves in the last three arguments what `teach` needs."""
-    numeric, nats = len(values), _numeric_surprise(row, values, scaled, work)
+    numeric, nats = len(values), numeric_surprise(row, values, scaled, work)
+    newest = 0.0
     for field in range(len(codes)):
         if codes[field] >= 0:
-            nats += category_surprise(row[category_at(len(values), field) :], labels[codes[field]])
+            table, label = row[category_at(numeric, field) :], labels[codes[field]]
+            nats += category_surprise(table, label)
+            newest = max(newest, novelty(table, label))
     surprise = _softened(nats, _SOFT_NATS + numeric, _SOFT_NATS + numeric)
     # Where all rows have been alike a calibration knows no scale, but a few nats can never be very rare.
     unlikely = min(rarity(row[CALIBRATION:], surprise), 1 + 0.6 * max(nats, 0.0))
+    if unlikely > 2:
+        unlikely = 2 + (unlikely - 2) / (1 + _DOUBT / math.sqrt(row[ROWS] + _DOUBT_ROWS))
+    if newest > 0:
+        unlikely = max(unlikely, newest - math.log10(2 * len(codes)))
     distance = remoteness(row[SAMPLE:], scaled, distances) if row[ROWS] > 1 else 0.0
     remote = standing(row[BY_EXEMPLARS:], distance)
     strange = remote + _MIXTURE_SAY * standing(row[BY_MIXTURE:], _tempered(surprise))
@@ -192,6 +190,14 @@ def weigh(
     nominal = (max(_SLOPE * strange, 0.0) + math.log1p(math.exp(-_SLOPE * abs(strange)))) * math.log10(math.e)
     score = max(nominal, _softened(unlikely, _VOUCHED, 1.0) if unlikely > _VOUCHED else 0.0)
     return score, unlikely, surprise, distance, remote
+
+
+@leaf
+def _is_wild(scaled: Floats) -> bool:
+    wild = False
+    for value in scaled:
+        wild |= abs(value) > _WILD
+    return wild
 
 
 @leaf
@@ -216,7 +222,8 @@ def teach(
     for field in range(len(codes)):
         if codes[field] >= 0:
             learn_category(row[category_at(numeric, field) :], labels[codes[field]], 1.0, memory)
-    if is_gross(unlikely, threshold) and row[ROWS] > _UNGUARDED and not is_adopting(row[EPISODE:]):
+    gross = is_gross(unlikely, threshold) if row[ROWS] > _UNGUARDED else row[ROWS] > FIRST_VALUES and _is_wild(scaled)
+    if gross and not is_adopting(row[EPISODE:]):
         for field in range(numeric):
             note_outlier(row[field_at(numeric, field) :], values[field])
             if row[ROWS] < _YOUNG:
@@ -226,64 +233,10 @@ def teach(
         row[NEXT_RENEWAL] = 0.0
     else:
         if row[ROWS] > _UNSCORED:
-            learn_score(row[CALIBRATION:], surprise)
+            if not is_adopting(row[EPISODE:]):  # or the lag of the mixtures would pass for a long tail
+                learn_score(row[CALIBRATION:], surprise)
             learn_standing(row[BY_MIXTURE:], _tempered(surprise))
             learn_standing(row[BY_EXEMPLARS:], distance)
         _learn_numeric(row, values, scaled, distances, work, remote, memory)
     if row[ROWS] >= row[NEXT_RENEWAL]:
         renew(row, numeric, work)
-
-
-@leaf
-def remember_flagged(row: Floats, values: Floats, codes: Ints, labels: Floats) -> None:
-    """Keeps the row for `take_as_normal`."""
-    row[HAS_FLAGGED] = True
-    for field in range(len(values)):
-        row[field_at(len(values), field) + LAST_VALUE] = _ABSENT if math.isnan(values[field]) else values[field]
-    for field in range(len(codes)):
-        kept = row[category_at(len(values), field) + LAST_LABEL :]
-        for at in range(LABEL_WIDTH):
-            kept[at] = labels[codes[field], at] if codes[field] >= 0 else _ABSENT
-
-
-@leaf
-def _grow_young(row: Floats, values: Floats, work: Floats, lasting: int) -> None:
-    """Centres the baseline on these values, and lets the next rows outweigh its past without erasing it."""
-    numeric = len(values)
-    row[AGE] = 0.0
-    adopt(row[EPISODE:], 2 * lasting)
-    reopen(row[SAMPLE:])
-    for field in range(numeric):
-        recentre(row[field_at(numeric, field) :], values[field], _ADOPTED)
-    for first in range(0, numeric, BLOCK_FIELDS):
-        fade(row[block_at(numeric, first) + MIXTURE :], min(BLOCK_FIELDS, numeric - first), 2.0 * lasting)
-    for field in range(int(row[CATEGORICAL])):
-        fade_categories(row[category_at(numeric, field) :], 2.0 * lasting)
-    renew(row, numeric, work)
-
-
-@leaf
-def take_as_normal(
-    row: Floats, values: Floats, scaled: Floats, distances: Singles, work: Floats, lasting: int, shifted: bool
-) -> None:
-    """Makes rows like the last flagged one normal. `shifted` says that many more are coming. `values` is scratch."""
-    numeric = len(values)
-    for field in range(numeric):
-        state = row[field_at(numeric, field) :]
-        values[field] = math.nan if state[LAST_VALUE] == _ABSENT else state[LAST_VALUE]
-        extend_range(state, values[field])
-    if shifted:
-        _grow_young(row, values, work, lasting)
-    _numeric_surprise(row, values, scaled, work)
-    for first in range(0, numeric, BLOCK_FIELDS):
-        mixture, own = row[block_at(numeric, first) + MIXTURE :], work[first // BLOCK_FIELDS, WORK_HEAD:]
-        part = scaled[first : first + BLOCK_FIELDS]
-        if active_components(mixture) and distance_of(own) > 2 * len(part):
-            plant(mixture, part, own, COMPONENTS, max(_ADOPTED, _ACCEPTED_SHARE * total_weight(mixture)))
-    remoteness(row[SAMPLE:], scaled, distances)
-    insist(row[SAMPLE:], scaled, distances)
-    for field in range(int(row[CATEGORICAL])):
-        state = row[category_at(numeric, field) :]
-        if state[LAST_LABEL] != _ABSENT:
-            learn_category(state, state[LAST_LABEL:], _ACCEPTED_SHARE * values_counted(state), math.inf)
-    row[HAS_FLAGGED] = False

@@ -1,7 +1,7 @@
 """Where the parts of one key's baseline of independent rows lie in its row of the bank.
 
-In order: a head, the episode, a calibration, two standings, the exemplars, the numeric fields, the blocks, the categorical
-fields. A block is the mixture over one run of numeric fields. Each field also keeps its last flagged value.
+In order: a head, the episode, a calibration, two standings, the exemplars, the numeric fields, the blocks, the
+categorical fields. A block is the mixture over one run of numeric fields. Each field also keeps its last flagged value.
 """
 
 import numpy as np

@@ -12,7 +12,8 @@ from spoolwatch.config.anomaly import AnomalySettings
 from spoolwatch.engine.bank import Bank
 from spoolwatch.engine.episodes import SETTLED, TOLD, calm_records, findings_of, is_holding, step_episode
 from spoolwatch.engine.fields import Fields, categorical_field, numeric_field, place_of, tell_fields
-from spoolwatch.engine.row_baseline import WORK_HEAD, remember_flagged, renew, take_as_normal, teach, weigh
+from spoolwatch.engine.row_adoption import remember_flagged, take_as_normal
+from spoolwatch.engine.row_baseline import WORK_HEAD, renew, teach, weigh
 from spoolwatch.engine.row_blame import (
     CAUSE_WIDTH,
     COMMONEST,
@@ -59,17 +60,18 @@ def _judge_rows(
     labels: Floats,
     rules: tuple[float, float, int, int],
     scratch: tuple[Floats, Floats, Singles, Floats],
-    results: tuple[Floats, Flags, Ints, Floats],
+    results: tuple[Floats, Floats, Flags, Ints, Floats],
 ) -> None:
     threshold, memory, calm, lasting = rules
     spare, scaled, distances, work = scratch
-    scores, flagged, events, causes = results
+    scores, rarities, flagged, events, causes = results
     for i in range(len(slots)):
         row = state[slots[i]]
         if row[NEXT_RENEWAL] < row[ROWS]:  # it has been given more fields
             renew(row, values.shape[1], work)
         weighing = weigh(row, values[i], codes[i], labels, scaled, distances, work)
-        scores[i], flagged[i] = weighing[0], row[ROWS] >= WARM_ROWS and weighing[1] > threshold
+        scores[i], rarities[i] = weighing[:2]
+        flagged[i] = row[ROWS] >= WARM_ROWS and rarities[i] > threshold
         events[i] = step_episode(row[EPISODE:], flagged[i], calm, lasting)
         if flagged[i]:
             remember_flagged(row, values[i], codes[i], labels)
@@ -82,13 +84,16 @@ def _judge_rows(
 
 
 class RowJudge:
-    """`noun` is what summaries call a row."""
+    """`noun` is what summaries call a row.
 
-    def __init__(self, settings: AnomalySettings, shelf: Shelf, noun: str = "record") -> None:
+    The usual score ranks rows best, but is a rate only for light-tailed fields. The `calibrated` one always is.
+    """
+
+    def __init__(self, settings: AnomalySettings, shelf: Shelf, noun: str = "record", calibrated: bool = False) -> None:
         rate = settings.false_alert_rate or FALSE_ALERT_RATE
         self._lasting = settings.new_normal_rows
         self._rules = (-math.log10(rate), float(settings.memory_rows), calm_records(rate), self._lasting)
-        self._noun = noun
+        self._noun, self._calibrated = noun, calibrated
         self._fields = Fields(shelf)
         self._bank = Bank(shelf.within("baselines"), 1)
         self._fit_fields()
@@ -100,17 +105,19 @@ class RowJudge:
         slots = self._bank.row_slots(batch.keys, rows)
         self._lay_out(slots[:1] if batch.keys is None else slots)
         values, (codes, labels) = self._fields.values(batch), self._fields.categories(batch)
-        scores, flagged, events = np.empty(rows), np.empty(rows, np.bool_), np.empty(rows, np.int32)
+        scores, rarities = np.empty(rows), np.empty(rows)
+        flagged, events = np.empty(rows, np.bool_), np.empty(rows, np.int32)
         causes = np.empty((rows, MOST_CAUSES, CAUSE_WIDTH))
-        results = (scores, flagged, events, causes)
+        results = (scores, rarities, flagged, events, causes)
         _judge_rows(self._bank.state, slots, values, codes, labels, self._rules, self._scratch, results)
 
         def tell(row: int) -> tuple[str, dict[str, Any]]:
-            fields = [self._word(batch, row, values[row], cause) for cause in _worst_first(causes[row])]
+            worst = _worst_first(causes[row], sum(self._shape))
+            fields = [self._word(batch, row, values[row], cause) for cause in worst]
             return tell_fields(self._noun, self._bank.key(slots[row]), fields, place_of(batch, row))
 
         findings = findings_of(events, batch.times, lambda row: self._bank.key(slots[row]), tell)
-        return Verdicts(findings, scores, flagged)
+        return Verdicts(findings, rarities if self._calibrated else scores, flagged)
 
     def tick(self, now: float) -> list[Finding]:
         return []
@@ -164,6 +171,7 @@ class RowJudge:
         return categorical_field(name, column.names[column.codes[row]], name_of(cause[COMMONEST:]), cause[SHARE])
 
 
-def _worst_first(causes: Floats) -> list[Floats]:
+def _worst_first(causes: Floats, fields: int) -> list[Floats]:
+    """The worst, and those that are more than chance would give among so many fields."""
     ranked = sorted((cause for cause in causes if cause[NATS] >= 0), key=lambda cause: -cause[NATS])
-    return ranked[:1] + [cause for cause in ranked[1:] if cause[NATS] > WORTH_NAMING]
+    return ranked[:1] + [cause for cause in ranked[1:] if cause[NATS] > WORTH_NAMING + math.log(fields)]

@@ -64,6 +64,19 @@ def category_surprise(state: Floats, label: Floats) -> float:
 
 
 @leaf
+def novelty(state: Floats, label: Floats) -> float:
+    """For a value outside the table, -log10 of how often one is to be expected, judging by the values seen but once or
+    twice. Else 0.
+    """
+    if _find(state, label) >= 0:
+        return 0.0
+    rare = 0
+    for slot in range(int(state[_USED])):
+        rare += state[_COUNTS + slot] <= 2
+    return max(0.0, -math.log10(category_probability(state, label) + rare / (state[_TOTAL] + 1)))
+
+
+@leaf
 def values_counted(state: Floats) -> float:
     return float(state[_TOTAL])
 

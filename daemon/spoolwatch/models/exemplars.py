@@ -19,12 +19,15 @@ Singles = NDArray[np.float32]
 EXEMPLARS = 64
 _USED, _OFFERED, _WEIGHTS = range(3)
 _VALUES = _WEIGHTS + EXEMPLARS // 2
+_FAR_BITS = 0x7F000000
 
-_GROUPS = 5  # the nearest of each is taken, so one stray exemplar hides nothing
-_LEAST_REACH = 1.0
-_REACH = 40.0  # past this a difference counts in proportion, not squared, so one wild field does not drown the rest
-_GAIN = 4.0
-_NEAR = 0.4
+_GROUPS = 4  # the nearest of each is taken, so one stray exemplar hides nothing
+# A difference counts squared up to this over the square of the dimensions, and then in proportion. Among few fields
+# one wild value is the anomaly; among many, some value is always wild.
+_REACH = 450.0
+_LEAST_REACH = 0.8
+_NEAR = 0.4  # in standard deviations: how much nearer than this a row is hardly matters
+_GAIN = 4.0  # gives remoteness a spread of about 1
 _LEAST_PULL = 0.03
 _TURNOVER = 1000.0  # offers that an exemplar outlasts, on average
 
@@ -37,21 +40,36 @@ def exemplars_width(dims: int) -> int:
 
 @leaf
 def _groups(state: Floats) -> int:
-    return max(1, min(_GROUPS, int(state[_USED]) // 2))
+    return _GROUPS if state[_USED] >= 2 * _GROUPS else 2 if state[_USED] >= 4 else 1
 
 
 @leaf
-def _nearest(state: Floats, group: int, distances: Singles) -> int:
-    nearest, least = group, distances[group]
-    for k in range(group, int(state[_USED]), _groups(state)):
-        nearest, least = (k, distances[k]) if distances[k] < least else (nearest, least)
-    return nearest
+def _keep_nearest(distances: Singles, used: int, groups: int) -> None:
+    """Moves each group's least distance to the front, with the exemplar's number in its lowest bits.
+
+    Floats that are not negative sort as their bits do, and halving an array of integers vectorises.
+    """
+    keys = distances.view(np.int32)
+    for k in range(len(keys)):
+        keys[k] = (keys[k] if k < max(used, 1) else _FAR_BITS) & -EXEMPLARS | k
+    width = len(keys) // 2
+    while width >= groups:
+        upper = keys[width:]
+        for k in range(width):
+            keys[k] = min(keys[k], upper[k])
+        width //= 2
+
+
+@leaf
+def _nearest(distances: Singles, group: int) -> int:
+    return int(distances.view(np.int32)[group] % EXEMPLARS)
 
 
 @leaf
 def remoteness(state: Floats, x: Floats, distances: Singles) -> float:
-    """The log of the typical difference per dimension from the nearest exemplars. Fills `distances` for `offer`."""
-    table, present, reach = state[_VALUES:].view(np.float32), 0, np.float32(max(_LEAST_REACH, _REACH / max(len(x), 1)))
+    """Grows as the log of the typical difference from the nearest exemplars. Fills `distances` for `offer`."""
+    table, present = state[_VALUES:].view(np.float32), 0
+    reach = np.float32(max(_LEAST_REACH, _REACH / max(len(x), 1) ** 2))
     for k in range(len(distances)):
         distances[k] = 0.0
     for dim in range(len(x)):
@@ -61,9 +79,10 @@ def remoteness(state: Floats, x: Floats, distances: Singles) -> float:
             for k in range(len(distances)):
                 gap = abs(column[k] - value)
                 distances[k] += gap * min(gap, reach)
+    _keep_nearest(distances, int(state[_USED]), _groups(state))
     total = 0.0
     for group in range(_groups(state)):
-        total += math.sqrt(distances[_nearest(state, group, distances)] / max(present, 1))
+        total += math.sqrt(distances[group] / max(present, 1))
     return _GAIN * math.log(_NEAR + total / _groups(state))
 
 
@@ -89,7 +108,7 @@ def offer(state: Floats, x: Floats, distances: Singles, chance: float) -> None:
         _pull(state, slot, x, 1.0)
         return
     for group in range(_GROUPS):
-        nearest = _nearest(state, group, distances)
+        nearest = _nearest(distances, group)
         weights[nearest] += 1
         _pull(state, nearest, x, max(1 / weights[nearest], _LEAST_PULL))
 
@@ -98,7 +117,7 @@ def offer(state: Floats, x: Floats, distances: Singles, chance: float) -> None:
 def insist(state: Floats, x: Floats, distances: Singles) -> None:
     """Puts the row just measured in every group, in place of the exemplar that was nearest."""
     for group in range(_groups(state)):
-        _pull(state, _nearest(state, group, distances), x, 1.0)
+        _pull(state, _nearest(distances, group), x, 1.0)
 
 
 @leaf

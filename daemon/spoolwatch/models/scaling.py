@@ -12,8 +12,8 @@ from spoolwatch.models.compiled import leaf
 
 _COUNT, _WEIGHT, _MEAN, _VARIANCE, _LOWEST, _HIGHEST, _LAST, _STEP, _CHANGES, _REPEATS, _TRUST = range(11)
 _CENTRE, _INVERSE, _IN_USE, _SPOILED, _FIRST = range(11, 16)
-_FIRST_VALUES = 9  # are kept, since there is no scale yet to clip them by
-SCALE_WIDTH = _FIRST + _FIRST_VALUES
+FIRST_VALUES = 9  # are kept, since there is no scale yet to clip them by
+SCALE_WIDTH = _FIRST + FIRST_VALUES
 
 _LARGEST = 1e140  # its square, and its ratio to the smallest scale, are still finite
 _SMALLEST_SCALE = 1e-140
@@ -38,7 +38,7 @@ def _expand(scaled: float) -> float:
 
 
 @leaf
-def _bounded(value: float) -> float:
+def bounded(value: float) -> float:
     return min(max(value, -_LARGEST), _LARGEST)
 
 
@@ -53,7 +53,7 @@ def scale_value(state: Floats, value: float) -> float:
     """NaN for a missing value, and for a field that is not in use yet."""
     if math.isnan(value) or not state[_IN_USE]:
         return math.nan
-    offset = _bounded(value) - state[_CENTRE]
+    offset = bounded(value) - state[_CENTRE]
     return _squash(offset * (state[_INVERSE] or _FIRST_CHANGE / _first_step(state, abs(offset))))
 
 
@@ -68,7 +68,7 @@ def unscale_value(state: Floats, scaled: float) -> float:
 def _note_step(state: Floats, size: float, trust: float) -> None:
     state[_CHANGES] += 1
     state[_TRUST] = min(state[_TRUST] + trust, 1.0)
-    if state[_CHANGES] == 1 or (state[_CHANGES] <= _FIRST_VALUES and size * _WILD**2 < state[_STEP]):
+    if state[_CHANGES] == 1 or (state[_CHANGES] <= FIRST_VALUES and size * _WILD**2 < state[_STEP]):
         state[_STEP] = _first_step(state, size)
     else:
         state[_STEP] += (min(size, 4 * state[_STEP]) - state[_STEP]) / min(state[_CHANGES], 100.0)
@@ -77,7 +77,7 @@ def _note_step(state: Floats, size: float, trust: float) -> None:
 @leaf
 def note_outlier(state: Floats, value: float) -> None:
     """A value too strange to learn. A field that is mostly still, yet keeps jumping, comes to be allowed its jumps."""
-    size = abs(_bounded(value) - state[_LAST])
+    size = abs(bounded(value) - state[_LAST])
     if size > 0 and state[_IN_USE] and not math.isnan(value):
         _note_step(state, size, max(1 / 8, 50 / state[_COUNT]))
 
@@ -109,7 +109,7 @@ def _review_first(state: Floats) -> None:
     state[_VARIANCE], state[_STEP], state[_SPOILED] = 0.0, min(state[_STEP], reach / _WILD), True
     for value in first:
         if abs(value - median) <= reach:
-            state[_VARIANCE] += (value - median) ** 2 / _FIRST_VALUES
+            state[_VARIANCE] += (value - median) ** 2 / FIRST_VALUES
             state[_LOWEST], state[_HIGHEST] = min(state[_LOWEST], value), max(state[_HIGHEST], value)
 
 
@@ -118,7 +118,7 @@ def learn_value(state: Floats, value: float, weight: float, memory: float) -> bo
     """Says whether the units must be renewed before the next value is scaled."""
     if math.isnan(value):
         return False
-    value, count = _bounded(value), int(state[_COUNT])
+    value, count = bounded(value), int(state[_COUNT])
     state[_COUNT] += 1
     if count == 0:
         state[_MEAN] = state[_CENTRE] = state[_LOWEST] = state[_HIGHEST] = state[_LAST] = value
@@ -131,29 +131,29 @@ def learn_value(state: Floats, value: float, weight: float, memory: float) -> bo
     first_change = state[_INVERSE] == 0 and value != state[_CENTRE]
     if first_change:
         state[_INVERSE] = _FIRST_CHANGE / _first_step(state, abs(value - state[_CENTRE]))
-    if count >= _FIRST_VALUES and abs(offset) * state[_INVERSE] > _CLIP:
+    if count >= FIRST_VALUES and abs(offset) * state[_INVERSE] > _CLIP:
         offset = math.copysign(_CLIP / state[_INVERSE], offset)
     state[_MEAN] += step * offset
     state[_VARIANCE] = (1 - step) * (state[_VARIANCE] + step * offset * offset)
-    if count < _FIRST_VALUES:
+    if count < FIRST_VALUES:
         state[_FIRST + count] = value
-        if count == _FIRST_VALUES - 1:
+        if count == FIRST_VALUES - 1:
             _review_first(state)
-    return first_change or count < _FIRST_VALUES or count == _LATE_VALUES - 1
+    return first_change or count < FIRST_VALUES or count == _LATE_VALUES - 1
 
 
 @leaf
 def recentre(state: Floats, value: float, weight: float) -> None:
     """The field has moved to about this value, and its past is to count as only `weight` values."""
     if state[_COUNT] > 0 and not math.isnan(value):
-        state[_MEAN] = state[_LAST] = _bounded(value)
+        state[_MEAN] = state[_LAST] = bounded(value)
         state[_WEIGHT] = min(state[_WEIGHT], weight)
 
 
 @leaf
 def extend_range(state: Floats, value: float) -> None:
     if state[_COUNT] > 0 and not math.isnan(value):
-        state[_LOWEST], state[_HIGHEST] = min(state[_LOWEST], _bounded(value)), max(state[_HIGHEST], _bounded(value))
+        state[_LOWEST], state[_HIGHEST] = min(state[_LOWEST], bounded(value)), max(state[_HIGHEST], bounded(value))
 
 
 @leaf
