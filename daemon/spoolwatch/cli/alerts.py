@@ -28,6 +28,11 @@ _FOLLOWED_AT_ONCE = 1000
 _kind = click.Choice(KINDS, case_sensitive=False)
 
 
+def text(value: str) -> str:
+    """The type of options that reach the database, which takes only valid UTF-8. Its name shows in the help."""
+    return value.encode(errors="surrogateescape").decode()
+
+
 def _shared(config_path: Path | None, as_json: bool) -> tuple[Config, bool]:
     """`--config` and `--json`, whether they stand before or after the subcommand."""
     before = parent.params if (parent := click.get_current_context().parent) else {}
@@ -78,8 +83,8 @@ def _follow(config: Config, position: int, wanted: stored.Filter, as_json: bool)
 @click.option("--since", type=Moment(), help="Still open at or after this: 2h, 03:00 or 2026-03-01.")
 @click.option("--until", type=Moment(end_of_day=True), help="Opened by this time.")
 @click.option("--kind", "kinds", type=_kind, multiple=True)
-@click.option("--key", "keys", multiple=True, help="A login, mailbox or record key.")
-@click.option("--source", "sources", multiple=True, help="A source's name.")
+@click.option("--key", "keys", type=text, multiple=True, help="A login, mailbox or record key.")
+@click.option("--source", "sources", type=text, multiple=True, help="A source's name.")
 @click.option("--severity", "severities", type=click.Choice(SEVERITIES, case_sensitive=False), multiple=True)
 @click.option("--state", type=click.Choice(get_args(stored.State), case_sensitive=False))
 @click.option("--limit", type=click.IntRange(0, 10**9), help="The latest so many (50; 1,000 as JSON); 0 for all.")
@@ -126,7 +131,7 @@ def _with_written_times(value: Incident | Answer) -> dict[str, Any]:
 
 
 @alerts.command(short_help="The story of one incident")
-@click.argument("id_", metavar="ID")
+@click.argument("id_", type=text, metavar="ID")
 @config_option
 @json_option
 def show(id_: str, config_path: Path | None, as_json: bool) -> None:
@@ -162,7 +167,7 @@ def _give(config: Config, database: Database, answers: dict[Answer, str], as_jso
 
 
 @alerts.command(short_help="Say that you have seen an incident")
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.argument("ids", type=text, metavar="ID...", nargs=-1, required=True)
 @config_option
 @json_option
 def ack(ids: tuple[str, ...], config_path: Path | None, as_json: bool) -> None:
@@ -179,7 +184,7 @@ def ack(ids: tuple[str, ...], config_path: Path | None, as_json: bool) -> None:
 
 
 @alerts.command(short_help="Teach an incident as the new normal")
-@click.argument("id_", metavar="ID")
+@click.argument("id_", type=text, metavar="ID")
 @config_option
 @json_option
 def accept(id_: str, config_path: Path | None, as_json: bool) -> None:
@@ -224,10 +229,10 @@ def _lifted(mutes: list[Answer], named: Answer) -> dict[Answer, str]:
 
 
 @alerts.command(short_help="Silence a key, kind or source for a time")
-@click.argument("id_", metavar="[ID]", required=False)
-@click.option("--key", help="A login, mailbox or record key.")
+@click.argument("id_", type=text, metavar="[ID]", required=False)
+@click.option("--key", type=text, help="A login, mailbox or record key.")
 @click.option("--kind", type=_kind)
-@click.option("--source", help="A source's name.")
+@click.option("--source", type=text, help="A source's name.")
 @click.option("--for", "length", type=Length(), help="Such as 30m, 2h or 7d.  [default: 1h]")
 @click.option("--lift", is_flag=True, help="End the mutes that match; alone, all of them.")
 @config_option

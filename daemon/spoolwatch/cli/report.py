@@ -37,6 +37,8 @@ class _Section(NamedTuple):
 
 def _section(database: Database, name: str, since: float | None, now: float) -> _Section:
     trace = activity.trace_of(database, name)
+    # A few wrong dates far ahead must not squeeze the rest of the plot.
+    trace = [point for point in trace if point.start < now + 86400] or trace
     # Records may be replayed from long ago, so the week is the source's own last.
     end = trace[-1].start + activity.TRACE_STEP if trace else now
     since = min(end, now) - _USUAL_LENGTH if since is None else since
@@ -44,7 +46,7 @@ def _section(database: Database, name: str, since: float | None, now: float) -> 
     wanted = alerts.Filter(since, sources=[name])
     found = alerts.latest_incidents(database, wanted, _MOST_INCIDENTS + 1)
     incidents = found[-_MOST_INCIDENTS:]
-    end = max([end, *(each.last for each in incidents)])
+    end = max([end, *(min(each.last, now) for each in incidents)])
     views = [view for view in activity.outlook_of(database, name).regimes if view.regimes][:_MOST_REGIME_VIEWS]
     plot = plots.Plot(trace, trace[0].start, end) if trace else None
     return _Section(name, wanted, plot, incidents, len(found) > len(incidents), views)

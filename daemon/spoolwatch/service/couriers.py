@@ -79,8 +79,7 @@ class Courier:
 
     def _collect(self) -> None:
         least = SEVERITIES.index(self._settings.least_severity)
-        wanted = alerts.Filter(severities=SEVERITIES[least:])
-        while rows := list(islice(alerts.lines_after(self._database, self._read, wanted), _READ_AT_ONCE)):
+        while rows := list(islice(alerts.lines_after(self._database, self._read), _READ_AT_ONCE)):
             self._read = rows[-1][0]
             read = ((position, alerts.alert_in(line)) for position, line in rows)
             self._waiting += [pair for pair in read if SEVERITIES.index(pair[1].severity) >= least]
