@@ -66,6 +66,9 @@ _GATE = 3.0  # a value is at most this much stranger than its residual: what the
 _RECORD_MEMORY = 50000.0
 _NOVEL = 0.3  # a value this much farther out than any before is wholly new
 _NOVELTY_BONUS = 0.25  # and counts this much extra
+_LIGHT = 1.45  # a reach within this many units is that of light tails; Gaussian noise has 1.25
+_GROSS = 2.0  # times the threshold
+_STRIDE = 4  # for speed, a grown mixture learns one in this many ordinary records, at as many times the weight
 _GROWTH = 2.0  # times the threshold: the most that an incident teaches
 _PAST_WEIGHT = 300.0  # values that the old normal counts for beside a new one
 _PEAK_WEIGHT = 3.0
@@ -101,12 +104,15 @@ def origin_of(state: Floats) -> float:
 @leaf
 def _derive(state: Floats, value: float, residual: float, wild: float) -> None:
     measures, softness = state[_MEASURES:], _SOFTNESS * unit_of(state)
-    moved, unexpected = value - state[_LEVEL] - measures[VALUE], residual / wild - measures[RESIDUAL]
-    step, softened = moved if abs(moved) < abs(unexpected) else unexpected, residual / (abs(residual) + softness)
+    moved, unexpected = value - state[_LEVEL] - measures[VALUE], residual - state[_LATEST]
+    step, tamed = moved if abs(moved) < abs(unexpected) else unexpected, residual / max(wild / 2, 1.0)
+    # The step out of a wild hour is as wild as that hour.
+    muted = residual / wild - measures[RESIDUAL]
+    softened = tamed / (abs(tamed) + softness)
     measures[VALUE] = value - state[_LEVEL]
     measures[RESIDUAL] = residual / wild
-    measures[STEP] = step
-    measures[SHORT] += (measures[VALUE] - measures[SHORT]) / _SPANS[SHORT]
+    measures[STEP] = step if abs(step) < abs(muted) else muted
+    measures[SHORT] += (measures[VALUE] - residual + tamed - measures[SHORT]) / _SPANS[SHORT]
     measures[MEDIUM] += (softened - measures[MEDIUM]) / _SPANS[MEDIUM]
     measures[LONG] += (softened - measures[LONG]) / _SPANS[LONG]
     measures[SWING] += (abs(step) / (abs(step) + softness) - measures[SWING]) / min(state[_AGE] + 1, _SPANS[SWING])
@@ -131,7 +137,7 @@ def _novelty(state: Floats) -> float:
     offset = state[_MEASURES + VALUE] - centre_of(state[_at(VALUE) :])
     own, other = (state[_HIGHEST], -state[_LOWEST]) if offset > 0 else (-state[_LOWEST], state[_HIGHEST])
     beyond = abs(offset) / max(own, 0.3 * other, state[_FINEST]) - 1
-    return float(min(max(beyond / _NOVEL, 0.0), 1.0) * min(2 * state[COUNT] / _MEMORY, 1.0))
+    return float(min(max(beyond / _NOVEL, 0.0), 1.0) ** 2 * min(2 * state[COUNT] / _MEMORY, 1.0))
 
 
 @leaf
@@ -230,7 +236,9 @@ def score_field(
     unlikely = -score_row(state[_MIXTURE:], point[:DIMS], work)
     age = max(state[_AGE] - WARM_UP, 0.0)
     if learning:
-        learn_row(state[_MIXTURE:], point[:DIMS], work, COMPONENTS, 1.0, _MIXTURE_MEMORY, _FLOOR)
+        stride = 1 if age < _MEMORY / 2 or farthest > eighth(2.5) else _STRIDE
+        if int(age) % stride == 0:
+            learn_row(state[_MIXTURE:], point[:DIMS], work, COMPONENTS, float(stride), _MIXTURE_MEMORY, _FLOOR)
         state[_TYPICAL] += min(unlikely - state[_TYPICAL], 5.0) / min(age + 1, _MEMORY / 2)
     unlikely = min(unlikely - state[_TYPICAL], 40.0) * age / (age + 3 * WARM_UP)
     return float(_MIXTURE_SHARE * unlikely + (1 - _MIXTURE_SHARE) * math.sqrt(math.sqrt(farthest)) / 2)
@@ -276,18 +284,25 @@ def hold_field(state: Floats, flagged: bool, first: bool, limit: float) -> None:
 
 
 @leaf
-def release_field(state: Floats, limit: float) -> None:
-    """The incident is over: it counts as a few values somewhat past the threshold."""
+def release_field(state: Floats, limit: float) -> bool:
+    """Ends the field's incident, and says whether it may have been the tail of normal.
+
+    If so it is learned as a few values somewhat past the threshold, so that what keeps happening becomes usual. A gross
+    value beside light tails is no such thing, and is to be reported however often it comes.
+    """
     farthest = 4 * max(state[_HIGHEST], -state[_LOWEST])
     _stretch(state, min(max(peak_of(state[_at(VALUE) :]) - centre_of(state[_at(VALUE) :]), -farthest), farthest))
     peak, seed = abs(peak_of(state[_at(RESIDUAL) :])), 0.0
     if state[_UNIT] == 0:  # a field that never varied has no scale to grow from, so two incidents give it one
         seed, state[_PRECEDENT] = min(peak, state[_PRECEDENT]), peak if peak < LARGEST / 2 else 0.0
         state[_UNIT], state[_VARIANCES] = seed / state[COUNT], seed * seed / state[COUNT]
-    for measure in range(MEASURES):
+    reach = reach_of(state[_at(RESIDUAL) :], peak_of(state[_at(RESIDUAL) :]), state[_FINEST])
+    foreign = seed == 0 and reach < _LIGHT * state[_UNIT] and peak > _GROSS * limit * reach
+    for measure in range(0 if foreign else MEASURES):
         least = max(_least(state, measure), seed / limit if measure < MEDIUM else 0.0)
         count = max(_count(state, measure), WARM_UP)
         learn_peak(state[_at(measure) :], min(state[_HELD], _PEAK_WEIGHT), count, _GROWTH * limit, least)
+    return not foreign
 
 
 @leaf
@@ -336,12 +351,12 @@ def _in_units(state: Floats, measure: int, amount: float, expected: float) -> fl
 @leaf
 def describe_field(state: Floats, value: float) -> tuple[int, float, float, float]:
     """The measure to blame for the value just scored, what it shows, and its usual range, in the field's own units."""
-    measure, _, _ = _worst(state)
+    measure, farthest, _ = _worst(state)
     expected = _in_units(state, VALUE, state[_MEASURES + VALUE] - state[_LATEST], 0.0)
     if abs(value) >= LARGEST / 2 or abs(state[_LATEST]) > 1e9 * unit_of(state):
         measure = VALUE  # rounding has swallowed what was expected
     for plainer in (RESIDUAL, VALUE):
-        if _straying(state, plainer) > eighth(3.0):
+        if _straying(state, plainer) > min(eighth(0.75) * farthest, eighth(5.0)):
             measure = plainer
     reach, amount = state[_at(measure) :], state[_MEASURES + measure]
     # Two reaches, or less where the mixture objects to a measure that has been farther out before.
@@ -352,4 +367,6 @@ def describe_field(state: Floats, value: float) -> tuple[int, float, float, floa
     seen = _in_units(state, measure, amount, expected)
     if measure != STEP and state[_SIGNED] == 0 and high >= 0:
         low, seen = max(low, 0.0), max(seen, min(value, 0.0))
+    if high - low <= 4 * _least(state, measure) and measure < MEDIUM:  # a constant, but for rounding
+        low = high = round((low + high) / 2, 12)
     return measure, seen, low, high

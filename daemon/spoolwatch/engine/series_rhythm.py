@@ -128,9 +128,10 @@ def _visit(profile: Floats, cell: Cells, base: float, seen: float, level: float,
 def _teach_spread(state: Floats, cell: Cells, far: float) -> None:
     """An hour's spread is its largest residual. Once the rhythm is known it falls slowly, to outlast a weekend."""
     spread = float(cell[_MEAN]) if cell[_MEAN] != 0 else state[_USUAL_SPREAD]
+    twice = min(state[_FARTHEST], float(cell[_LAST]))
     _teach(cell, spread, state[_FARTHEST], 0.0, far, _pace(state, state[_DAYS:], _DAYS_KEPT))
     if _rounds(state[_DAYS:], 0.0) > _DAYS_KEPT / 2:
-        cell[_MEAN] = max(float(cell[_MEAN]), spread * (1 - 1 / _DAYS_KEPT))
+        cell[_MEAN] = max(float(cell[_MEAN]), spread * (1 - 1 / _DAYS_KEPT), twice if twice > 1.5 * spread else 0.0)
 
 
 @leaf

@@ -70,13 +70,12 @@ CAUSE_WIDTH, MOST_CAUSES = HIGH + LABEL_WIDTH, 5
 OUT_OF_STEP, RARE_VALUE = MEASURES, MEASURES + 1
 
 _HOUR, _DAY, _WEEK = 3600.0, 86400.0, 604800.0
-_RAREST = 1e-6
-_COMMONEST = 0.002  # the bounds of the default rate, which is one false alert a week
+_RAREST, _COMMONEST = 1e-6, 2e-3  # the bounds of the default rate, which is one false alert a week
 # A field's surprise as -ln of how often Gaussian noise opens an incident with it, fitted on simulated noise.
-_SLOPE = 1.15
-_INTERCEPT = 0.2
+_SLOPE = 1.05
+_INTERCEPT = 0.7
 _RELATION_INTERCEPT = 2.0
-_CAUTION_STEP = 0.25
+_CAUTION_STEP = 0.25  # nats per incident: the rate is found within a few of them, and wanders by about a third
 _LEAST_CAUTION = -2.0
 _MOST_CAUTION = 10.0  # so that no run of real incidents can hide a gross one
 _CATEGORY_MEMORY = 1e5
@@ -230,13 +229,17 @@ def _let_go(row: Floats, parts: Ints, threshold: float, settled: bool) -> None:
         if part[_MARK] != _HELD:
             part[_MARK] = _FREE
             continue
+        by_chance = not settled
         if kind == NUMERIC and not (settled and settle_field(state)):
-            release_field(state, _limit(part, threshold))
+            by_chance &= release_field(state, _limit(part, threshold))
         elif kind == RELATION:
             release_relation(state, _limit(part, threshold))
         elif kind == CATEGORICAL:
             learn_category(state[LABEL_WIDTH:], state, 1.0, _CATEGORY_MEMORY)
-        part[_MARK], part[_CAUTION] = _IN_LAST_INCIDENT, min(part[_CAUTION] + _CAUTION_STEP / held, _MOST_CAUTION)
+        part[_MARK], part[_CAUTION] = (
+            _IN_LAST_INCIDENT,
+            min(part[_CAUTION] + by_chance * _CAUTION_STEP / held, _MOST_CAUTION),
+        )
 
 
 @leaf

@@ -1,0 +1,115 @@
+"""Alerts on labelled series, false alerts on simulated normal ones, and what the series judge costs.
+
+python -m benchmarks.series DATA
+
+DATA/series holds series of the Numenta Anomaly Benchmark (NAB) as CSV, plain or xz, and `windows.json` with each one's
+labelled row ranges. They go through `spoolwatch scan` and are scored by NAB's standard profile.
+"""
+
+import json
+import lzma
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from spoolwatch.config.anomaly import AnomalySettings
+from spoolwatch.engine.series import SeriesJudge
+from spoolwatch.events import Column, Records
+from spoolwatch.store.shelf import scratch_shelf
+
+FALSE_ALERT_WEIGHT = 0.11
+STEP, DAY = 300.0, 86400.0
+
+
+def scanned(path: Path) -> list[bool]:
+    """For each row, whether it opened an incident."""
+    with tempfile.NamedTemporaryFile(suffix=".csv") as plain:
+        plain.write(lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes())
+        plain.flush()
+        command = [sys.executable, "-m", "spoolwatch", "scan", "--verdicts", "--json", plain.name]
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return [json.loads(line)["alert"] is not None for line in output.splitlines()]
+
+
+def tally(opened: list[bool], windows: list[list[int]]) -> tuple[float, int, int]:
+    """Points above those for raising nothing, of 2 a window; the windows caught; the false alerts."""
+    probation = min(int(0.15 * len(opened)), 750)
+    alerts = {row for row, alert in enumerate(opened) if alert and row >= probation}
+    points, caught = 0.0, 0
+    for first, last in windows:
+        if inside := alerts & set(range(first, last + 1)):
+            earliness = (last + 1 - min(inside)) / (last + 1 - first)
+            points += 1 + math.tanh(2.5 * earliness) / math.tanh(2.5)
+            caught += 1
+            alerts -= inside
+    for row in alerts:
+        lateness = [(row - last) / (last - first) for first, last in windows if last < row]
+        points -= FALSE_ALERT_WEIGHT * (math.tanh(2.5 * lateness[-1]) if lateness else 1)
+    return points, caught, len(alerts)
+
+
+def labelled(folder: Path) -> None:
+    results = []
+    for name, windows in json.loads((folder / "windows.json").read_text()).items():
+        points, caught, false = tally(scanned(next(folder.glob(f"{name}.csv*"))), windows)
+        results.append((points, caught, false, len(windows)))
+        print(f"{name:40} {caught} of {len(windows)} caught, {false} false", flush=True)
+    points, caught, false, windows = map(sum, zip(*results, strict=True))
+    print(f"NAB standard {50 * points / windows:.1f}: {caught} of {windows} caught, {false} false alerts")
+
+
+def records(values: np.ndarray, step: float = STEP, keys: Column | None = None) -> Records:
+    names = tuple(f"field{at}" for at in range(values.shape[1]))
+    return Records(names, values, step * np.arange(len(values)), True, keys=keys)
+
+
+def normal_streams(rows: int, seed: int) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(seed)
+    noise = random.normal(size=(rows, 1))
+    return {
+        "noise": noise,
+        "autocorrelated": np.convolve(noise[:, 0], 0.9 ** np.arange(100))[:rows, None],
+        "rhythm": noise + 5 * np.sin(2 * np.pi * STEP / DAY * np.arange(rows))[:, None],
+        "4 related fields": random.normal(size=(rows, 4)) @ random.normal(size=(4, 4)),
+        "log-normal": np.exp(noise),
+    }
+
+
+def false_alerts(rate: float, streams: int = 10) -> None:
+    rows, incidents = round(10 / rate), {}
+    for seed in range(streams):
+        for kind, values in normal_streams(rows, seed).items():
+            verdicts = SeriesJudge(AnomalySettings(false_alert_rate=rate), scratch_shelf()).judge(records(values))
+            incidents[kind] = incidents.get(kind, 0) + sum(finding.ends for finding in verdicts.findings)
+    ratios = (f"{kind} {count / (rate * rows * streams):.2f}" for kind, count in incidents.items())
+    print(f"Incidents over those stated by a rate of {rate:g}: {', '.join(ratios)}", flush=True)
+
+
+def cost(fields: int, keys: int, rows: int) -> None:
+    owners = Column([f"host{at}" for at in range(keys)], np.arange(rows, dtype=np.int32) % keys)
+    batch = records(np.random.default_rng(0).normal(size=(rows, fields)), 60 / keys, owners)
+    shelf = scratch_shelf()
+    judge = SeriesJudge(AnomalySettings(), shelf)
+    started = time.process_time()
+    judge.judge(batch)
+    spent = time.process_time() - started
+    judge.save()
+    size = sum(len(value) for _, value in shelf.within("bank").within("rows").items()) / keys
+    print(f"{fields} fields, {keys} keys: {1e6 * spent / rows:.2f} microseconds a record, {size / 1e3:.1f} kB a key")
+
+
+def main(data: Path) -> None:
+    labelled(data / "series")
+    for rate in (1e-3, 1e-4):
+        false_alerts(rate)
+    for shape in ((1, 1, 500_000), (8, 1, 200_000), (200, 1, 5000), (3, 10_000, 1_000_000)):
+        cost(*shape)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
