@@ -135,7 +135,7 @@ class Classifier:
         record = Record(lesson.label, _RANKS[lesson.teacher], progress.day, sum(progress.lessons) + 1)
         record.checksum, record.halvings = int(tokens.sum()), progress.halvings
         record.amount = self.table.amount(error, trust)
-        record.discounted = record.amount < self.table.amount(error)
+        record.discounted = 2 * record.amount < self.table.amount(error)
         self._journal.add(tokens, side, record.amount)
         if self._weighted:
             record.reviews = self._review(1 - side, record.amount)

@@ -60,7 +60,7 @@ class MailJudge:
     ) -> None:
         self._classifier, self._ages = classifier, ages
         self._spam = SpamIncidents(classifier, shelf.within("spam"))
-        self._shapes = RowJudge(settings, shelf.within("shapes"), "message")
+        self._shapes = RowJudge(settings, shelf.within("shapes"), "message", calibrated=True)
         self._hours = _Hours(shelf)
         self._flow = FlowJudge(shelf.within("flow"))
         self._traffic = SpoolTrafficJudge(shelf.within("traffic")) if traffic else None

@@ -55,8 +55,9 @@ def strongest_words(table: TokenCounts, message: Message, most: int, for_spam: b
     words: dict[str, float] = {}
     if isinstance(message.content, Content):
         for word, weight in islice(weighed_words(table, message.content, for_spam), _CANDIDATES * most):
-            words.setdefault(word, round(weight, 3))
-    return [{"token": word, "weight": weight} for word, weight in islice(words.items(), most)]
+            words[word] = words.get(word, 0.0) + weight
+    strongest = sorted(words.items(), key=lambda each: -abs(each[1]))[:most]
+    return [{"token": word, "weight": round(weight, 3)} for word, weight in strongest]
 
 
 def example_of(message: Message, score: float, tokens: list[dict[str, Any]]) -> dict[str, Any]:

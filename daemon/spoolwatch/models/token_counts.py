@@ -27,6 +27,8 @@ _WEIGHT_UNIT = 1024
 _FULL = 2
 # Keeps a stream of tiny messages from overflowing a count before the table is full.
 _LEAST_TOKENS = 64
+# Whole counts cannot be discounted: a message is counted unless its teacher has been wrong many times in a row.
+_LEAST_TRUST = 0.1
 # Stands for infinite odds, which JSON cannot hold.
 CERTAIN = 700.0
 
@@ -190,7 +192,7 @@ class BernoulliBayes(TokenCounts):
         return np.where((tokens & KIND == WORD) & counts.any(axis=1), spam - ham, 0.0)
 
     def amount(self, error: float, trust: float = 1.0) -> int:
-        return int(trust >= 0.5)
+        return int(trust >= _LEAST_TRUST)
 
     def add(self, tokens: Hashes, side: int, amount: int) -> None:
         words = tokens[tokens & KIND == WORD]
