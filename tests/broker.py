@@ -19,7 +19,7 @@ def free_ports(count):
 
 class Cluster:
     def __init__(self, folder, nodes=3, extra=""):
-        self._folder, self.processes = folder, {}
+        self.folder, self.processes = folder, {}
         ports = free_ports(2 * nodes)
         self.servers = [f"nats://127.0.0.1:{port}" for port in ports[:nodes]]
         routes = ", ".join(f"nats://127.0.0.1:{port}" for port in ports[nodes:])
@@ -41,7 +41,7 @@ class Cluster:
     def start(self):
         """Starts the nodes that are not running."""
         for name in set(self.names) - set(self.processes):
-            command = [PROGRAM, "-c", self._folder / f"{name}.conf", "-l", self._folder / f"{name}.log"]
+            command = [PROGRAM, "-c", self.folder / f"{name}.conf", "-l", self.folder / f"{name}.log"]
             self.processes[name] = subprocess.Popen(command)
 
     def kill(self, *names):

@@ -179,6 +179,8 @@ class _Batch(Struct, kw_only=True, tag=True):
 
 class Messages(_Batch):
     messages: list[Message]
+    sent: float | None = None
+    """In a fleet, when a batch of lessons was sent: the one clock by which all workers age their counts."""
 
 
 class Column(Struct):

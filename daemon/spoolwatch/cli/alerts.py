@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 from msgspec import structs
@@ -14,6 +14,7 @@ from spoolwatch.cli import stories
 from spoolwatch.cli.common import config_at, config_option, json_option, print_json, print_json_lines, say, say_table
 from spoolwatch.cli.times import Length, Moment
 from spoolwatch.config import Config
+from spoolwatch.config.loading import ConfigError
 from spoolwatch.events import KINDS, SEVERITIES, Answer, Incident, Kind, SpoolwatchError
 from spoolwatch.store import alerts as stored
 from spoolwatch.store import locks
@@ -21,9 +22,13 @@ from spoolwatch.store.activity import trace_of
 from spoolwatch.store.database import Database, open_state
 from spoolwatch.wording import moment, rfc3339
 
+if TYPE_CHECKING:
+    from spoolwatch.pipeline.fleet_client import FleetClient
+
 _LISTED, _LISTED_AS_JSON, _LISTED_BEFORE_FOLLOWING = 50, 1000, 10
 _FOLLOW_EVERY = 0.25
 _FOLLOWED_AT_ONCE = 1000
+_FLEET = "spoolwatch.fleet"
 
 _kind = click.Choice(KINDS, case_sensitive=False)
 
@@ -39,8 +44,31 @@ def _shared(config_path: Path | None, as_json: bool) -> tuple[Config, bool]:
     return config_at(config_path or before["config_path"]), as_json or before["as_json"]
 
 
+def _fleet() -> "FleetClient | None":
+    return click.get_current_context().meta.get(_FLEET)
+
+
+def _join_fleet(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        context.meta[_FLEET] = None
+
+
 def _opened(config: Config, *, create: bool = False) -> AbstractContextManager[Database]:
-    return open_state(config.state_dir, create=create)
+    """This host's state or, with `--fleet`, an up-to-date copy of every worker's incidents."""
+    context = click.get_current_context()
+    if _FLEET not in context.meta:
+        return open_state(config.state_dir, create=create)
+    if config.fleet is None:
+        raise ConfigError("fleet: --fleet needs this section, with the broker's `servers`")
+    from spoolwatch.pipeline.fleet_client import FleetClient
+
+    client = context.meta[_FLEET] = _fleet() or context.with_resource(closing(FleetClient(config.fleet)))
+    return nullcontext(client.incidents())
+
+
+_fleet_option = click.option(
+    "--fleet", is_flag=True, expose_value=False, callback=_join_fleet, help="The whole fleet's, through its broker."
+)
 
 
 def _check_sources(database: Database, config: Config, names: Iterable[str]) -> None:
@@ -89,6 +117,7 @@ def _follow(config: Config, position: int, wanted: stored.Filter, as_json: bool)
 @click.option("--state", type=click.Choice(get_args(stored.State), case_sensitive=False))
 @click.option("--limit", type=click.IntRange(0, 10**9), help="The latest so many (50; 1,000 as JSON); 0 for all.")
 @click.option("-f", "--follow", is_flag=True, help="Then print each new alert as it is raised.")
+@_fleet_option
 @config_option
 @json_option
 @click.pass_context
@@ -107,7 +136,7 @@ def alerts(
     wanted = stored.Filter(**filters)
     if context.invoked_subcommand:
         if wanted != stored.Filter() or follow or limit is not None:
-            raise click.UsageError(f"only --config and --json may stand before `{context.invoked_subcommand}`")
+            raise click.UsageError(f"only --config, --fleet and --json may stand before `{context.invoked_subcommand}`")
         return
     if limit is None:
         limit = _LISTED_BEFORE_FOLLOWING if follow else _LISTED_AS_JSON if as_json else _LISTED
@@ -117,7 +146,7 @@ def alerts(
         _check_sources(database, config, wanted.sources)
         position = stored.last_position(database)
         _list(database, wanted, limit, as_json)
-    if not as_json and not locks.is_running(config.state_dir):
+    if not (as_json or _fleet() or locks.is_running(config.state_dir)):
         click.echo("The service is not running, so nothing new is being judged.", err=True)
     if follow:
         with suppress(KeyboardInterrupt):
@@ -132,6 +161,7 @@ def _with_written_times(value: Incident | Answer) -> dict[str, Any]:
 
 @alerts.command(short_help="The story of one incident")
 @click.argument("id_", type=text, metavar="ID")
+@_fleet_option
 @config_option
 @json_option
 def show(id_: str, config_path: Path | None, as_json: bool) -> None:
@@ -154,20 +184,24 @@ def show(id_: str, config_path: Path | None, as_json: bool) -> None:
 
 def _give(config: Config, database: Database, answers: dict[Answer, str], as_json: bool) -> None:
     """Stores the answers, and confirms each in the words given."""
-    with database.transaction():
-        for answer in answers:
-            stored.add_answer(database, answer)
+    if fleet := _fleet():
+        fleet.send(answers)
+    else:
+        with database.transaction():
+            for answer in answers:
+                stored.add_answer(database, answer)
     for answer, words in answers.items():
         if as_json:
             print_json(_with_written_times(answer))
         else:
             say(words)
-    if not locks.is_running(config.state_dir):
+    if not (fleet or locks.is_running(config.state_dir)):
         click.echo("The service is not running: this takes effect when it starts.", err=True)
 
 
 @alerts.command(short_help="Say that you have seen an incident")
 @click.argument("ids", type=text, metavar="ID...", nargs=-1, required=True)
+@_fleet_option
 @config_option
 @json_option
 def ack(ids: tuple[str, ...], config_path: Path | None, as_json: bool) -> None:
@@ -185,6 +219,7 @@ def ack(ids: tuple[str, ...], config_path: Path | None, as_json: bool) -> None:
 
 @alerts.command(short_help="Teach an incident as the new normal")
 @click.argument("id_", type=text, metavar="ID")
+@_fleet_option
 @config_option
 @json_option
 def accept(id_: str, config_path: Path | None, as_json: bool) -> None:
@@ -197,7 +232,7 @@ def accept(id_: str, config_path: Path | None, as_json: bool) -> None:
     config, as_json = _shared(config_path, as_json)
     with _opened(config) as database:
         each = stored.find_incident(database, id_)
-        if each.kind == "blind":
+        if each.kind == "blind" and each.key is None:  # with a key, it is a fleet's host or gap
             raise SpoolwatchError("a source that cannot be read is never normal: mend it, remove it, or `mute` this")
         answer = Answer("accept", time.time(), each.id, each.source, each.kind, each.key)
         words = f"Accepted {each.id} as the new normal for {each.key or each.source}."
@@ -235,6 +270,7 @@ def _lifted(mutes: list[Answer], named: Answer) -> dict[Answer, str]:
 @click.option("--source", type=text, help="A source's name.")
 @click.option("--for", "length", type=Length(), help="Such as 30m, 2h or 7d.  [default: 1h]")
 @click.option("--lift", is_flag=True, help="End the mutes that match; alone, all of them.")
+@_fleet_option
 @config_option
 @json_option
 def mute(

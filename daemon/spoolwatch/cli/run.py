@@ -1,27 +1,22 @@
 """`spoolwatch run`."""
 
 from pathlib import Path
+from typing import Literal
 
 import click
 
 from spoolwatch.cli.common import config_option, print_json, say
 from spoolwatch.config.loading import find_config, load_config
+from spoolwatch.pipeline.roles import check_role
 from spoolwatch.wording import counted
 
+log_json_option = click.option("--json", "as_json", is_flag=True, help="Write the log and the counts as JSON Lines.")
 
-@click.command()
-@config_option
-@click.option("--once", is_flag=True, help="Handle what is waiting, commit and exit.")
-@click.option("--json", "as_json", is_flag=True, help="Write the log and the closing counts as JSON Lines.")
-def run(config_path: Path | None, once: bool, as_json: bool) -> None:
-    """Run the service. SIGTERM stops it cleanly and SIGHUP reloads the configuration.
 
-    \b
-    Example:
-      spoolwatch run --config /etc/spoolwatch/config.yaml
-    """
+def serve(config_path: Path | None, command: Literal["run", "forward"], once: bool, as_json: bool) -> None:
     path = find_config(config_path)
     config = load_config(path)
+    check_role(config, command)
 
     from spoolwatch.service.driver import Service
     from spoolwatch.service.logs import start_logging
@@ -32,3 +27,17 @@ def run(config_path: Path | None, once: bool, as_json: bool) -> None:
             print_json({"source": source, "items": items})
         else:
             say(f"{source}: {counted(items, 'item')} so far")
+
+
+@click.command()
+@config_option
+@click.option("--once", is_flag=True, help="Handle what is waiting, commit and exit.")
+@log_json_option
+def run(config_path: Path | None, once: bool, as_json: bool) -> None:
+    """Run the service. SIGTERM stops it cleanly and SIGHUP reloads the configuration.
+
+    \b
+    Example:
+      spoolwatch run --config /etc/spoolwatch/config.yaml
+    """
+    serve(config_path, "run", once, as_json)

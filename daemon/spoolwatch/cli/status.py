@@ -1,6 +1,7 @@
 """`spoolwatch status`."""
 
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import click
@@ -45,14 +46,22 @@ def _print(health: Health) -> None:
             for name, each in health.sources.items()
         ),
     )
+    # What several sources share, such as an untaught classifier, is said once.
+    told: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, source in health.sources.items():
         details = [("regime", source.regime), ("note", source.note), ("rejected", source.last_rejection)]
-        details += [("warming", reason) for reason in source.warming]
-        if given := [(label, text) for label, text in details if text]:
-            say()
-            say(name, bold=True)
-            for label, text in given:
-                say_wrapped(text, f"  {label:<9}")
+        for label, text in details + [("warming", reason) for reason in source.warming]:
+            if text:
+                told[label, text].append(name)
+    by_sources: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for detail, names in told.items():
+        by_sources[", ".join(names)].append(detail)
+    if by_sources:
+        say()
+    for heading, shared in by_sources.items():
+        say(heading, bold=True)
+        for label, text in shared:
+            say_wrapped(text, f"  {label:<9}")
 
 
 @click.command()

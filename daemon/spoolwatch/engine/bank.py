@@ -13,7 +13,7 @@ from spoolwatch.events import Column, Floats, Ints, Shelf
 from spoolwatch.packing import pack, unpack
 
 MOST_KEYS = 50_000
-MEMORY_BYTES = 96 << 20
+MEMORY_BYTES = 128 << 20
 _WHOLE_STREAM = b"-"
 
 

@@ -6,7 +6,20 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import structs
 
-from spoolwatch.events import Column, Finding, Judge, Kind, Messages, Outlook, Records, Shelf, Traffic, Verdicts
+from spoolwatch.engine.classifier import Classifier
+from spoolwatch.events import (
+    Column,
+    Finding,
+    Judge,
+    Kind,
+    Message,
+    Messages,
+    Outlook,
+    Records,
+    Shelf,
+    Traffic,
+    Verdicts,
+)
 from spoolwatch.packing import pack, unpack
 
 Form = Literal["content", "arrivals", "log", "records"]
@@ -31,15 +44,22 @@ def _form_of(batch: Messages | Records | Traffic) -> Form:
 
 class FleetJudge:
     def __init__(
-        self, new_judge: Callable[[Form, Shelf], Judge[Any]], owns: Callable[[str | None], bool], shelf: Shelf
+        self,
+        new_judge: Callable[[Form, Shelf], Judge[Any]],
+        classifier: Callable[[], Classifier],
+        owns: Callable[[str | None], bool],
+        shelf: Shelf,
     ) -> None:
-        self._new_judge, self._owns, self._shelf = new_judge, owns, shelf
+        self._new_judge, self._classifier, self._owns, self._shelf = new_judge, classifier, owns, shelf
         self._judges: dict[tuple[str, Form], Judge[Any]] = {}
         self._fields = unpack(shelf.get(b"fields") or pack({}), dict[str, _Fields])
         for origin, form in unpack(shelf.get(b"origins") or pack([]), list[tuple[str, Form]]):
             self._add(origin, form)
 
     def judge(self, batch: Messages | Records | Traffic) -> Verdicts:
+        if isinstance(batch, Messages) and batch.sent is not None:
+            self._teach(batch.messages, batch.sent)
+            return Verdicts()
         name = batch.origin, _form_of(batch)
         if name not in self._judges:
             self._add(*name)
@@ -66,6 +86,13 @@ class FleetJudge:
     def save(self) -> None:
         for judge in self._judges.values():
             judge.save()
+
+    def _teach(self, messages: list[Message], sent: float) -> None:
+        classifier = self._classifier()
+        classifier.age(sent)
+        for message in messages:
+            if message.lesson:
+                classifier.teach(message, message.lesson)
 
     def _own(self, findings: list[Finding], origin: str, form: Form) -> list[Finding]:
         own = [each for each in findings if form not in _SHARED or self._owns(each.key)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from spoolwatch.config import AnySource
+from spoolwatch.config.loading import ConfigError
 from spoolwatch.config.records import RecordSettings
 from spoolwatch.config.spools import MaildirSettings, MboxSettings
 from spoolwatch.events import Mail, Reading, Rewinds, Source, SpoolwatchError
@@ -86,6 +87,8 @@ def type_of_input(path: Path) -> str:
     from spoolwatch.features.postfix import looks_like_log
     from spoolwatch.sources.stored import looks_like_mail
 
+    if not (path.is_file() or path.is_dir()):
+        raise ConfigError(f"{path} can be read only once, so say what it holds with --type")
     if looks_like_mail(path):
         return "maildir"
     sample = min((each for each in path.iterdir() if each.is_file()), default=path) if path.is_dir() else path

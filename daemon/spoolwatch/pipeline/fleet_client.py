@@ -2,40 +2,53 @@
 
 import secrets
 import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from datetime import datetime
 
 from spoolwatch.config.fleet import FleetSettings
-from spoolwatch.events import Answer
+from spoolwatch.events import Answer, Message
 from spoolwatch.packing import pack, unpack
 from spoolwatch.sources.fleet.broker import Broker
-from spoolwatch.sources.fleet.parcels import ANSWERS, INCIDENTS, Parcel, SharedIncident
+from spoolwatch.sources.fleet.parcels import ANSWERS, INCIDENTS, LABELS, Parcel, SharedIncident
 from spoolwatch.store import alerts
-from spoolwatch.store.database import Database
+from spoolwatch.store.database import Database, open_scratch
 
 
 class FleetClient:
     def __init__(self, fleet: FleetSettings) -> None:
         self._broker, self._sender, self._serial = Broker(fleet), f"{fleet.host} {secrets.token_hex(8)}", 0
+        self._stack = ExitStack()
+        self._stack.callback(self._broker.close)
+        self._copy = self._stack.enter_context(open_scratch())
         self._incidents_read = self._answers_read = 0
 
-    def send(self, subject: str, body: bytes) -> None:
-        self._serial += 1
-        self._broker.publish("log", subject, pack(Parcel(self._sender, self._serial, time.time(), body)))
+    def send(self, answers: Iterable[Answer]) -> None:
+        self._publish(ANSWERS, map(pack, answers))
 
-    def answer(self, answer: Answer) -> None:
-        self.send(ANSWERS, pack(answer))
+    def teach(self, messages: Iterable[Message]) -> None:
+        from spoolwatch.pipeline.forwarder import lesson_bodies
 
-    def copy_news_to(self, database: Database) -> None:
-        """Brings a scratch database up to date with the fleet's incidents, alerts and answers."""
-        lines = []
+        self._publish(LABELS, lesson_bodies(messages))
+
+    def incidents(self) -> Database:
+        """A scratch database with the fleet's incidents, alerts and answers, brought up to date."""
+        raised = []
         for sequence, data in self._broker.all_after("latest", f"{INCIDENTS}.*", self._incidents_read):
             shared, self._incidents_read = unpack(data, SharedIncident), sequence
-            known = set(alerts.lines_of(database, [shared.incident]))
-            alerts.put_incidents(database, [shared.incident], time.time())
-            lines += [line for line in shared.lines if line not in known]
-        alerts.add_alerts(database, sorted(map(alerts.alert_in, lines), key=lambda alert: alert.time))
+            known = set(alerts.lines_of(self._copy, [shared.incident]))
+            alerts.put_incidents(self._copy, [shared.incident], time.time())
+            raised += [alerts.alert_in(line) for line in shared.lines if line not in known]
+        alerts.add_alerts(self._copy, sorted(raised, key=lambda alert: datetime.fromisoformat(alert.time)))
         for sequence, data in self._broker.all_after("log", ANSWERS, self._answers_read):
-            alerts.add_answer(database, unpack(unpack(data, Parcel).body, Answer))
+            alerts.add_answer(self._copy, unpack(unpack(data, Parcel).body, Answer))
             self._answers_read = sequence
+        return self._copy
 
     def close(self) -> None:
-        self._broker.close()
+        self._stack.close()
+
+    def _publish(self, subject: str, bodies: Iterable[bytes]) -> None:
+        for body in bodies:
+            self._serial += 1
+            self._broker.publish("log", subject, pack(Parcel(self._sender, self._serial, time.time(), body)))

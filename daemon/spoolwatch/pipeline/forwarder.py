@@ -31,6 +31,7 @@ from spoolwatch.events import (
 from spoolwatch.packing import pack, unpack
 from spoolwatch.pipeline.parts import Parts
 from spoolwatch.pipeline.step import Pipeline
+from spoolwatch.pipeline.warming import compile_kernels
 from spoolwatch.sources.fleet import parcels
 from spoolwatch.sources.fleet.broker import Broker, BrokerError, Outage
 from spoolwatch.sources.fleet.parcels import Batch, Parcel, Pulse
@@ -38,14 +39,16 @@ from spoolwatch.store.database import Database
 from spoolwatch.wording import counted
 
 _PULSE_EVERY = 1.0
+# A line reaches its log a moment after the time on it.
+_WRITING_TAKES = 2.0
 _BYTES_PER_STEP = 16 << 20
 
 
-def lesson_bodies(messages: Iterable[Message], origin: str) -> Iterator[bytes]:
+def lesson_bodies(messages: Iterable[Message]) -> Iterator[bytes]:
     from spoolwatch.features.mail import for_fleet
 
     lessons = [structs.replace(for_fleet(message), delivery=False) for message in messages if message.lesson]
-    return parcels.bodies(Messages(lessons, origin=origin), range(len(lessons)))
+    return parcels.bodies(Messages(lessons), range(len(lessons)))
 
 
 class _Outbox:
@@ -123,7 +126,7 @@ class _Packer:
                 structs.replace(each, content=None, shape=(), identity=b"", message_id="") for each in delivered
             ]
             self._stage_shared(structs.replace(batch, messages=arrivals))
-            for body in lesson_bodies(batch.messages, self._origin):
+            for body in lesson_bodies(batch.messages):
                 self._outbox.stage(parcels.LABELS, body)
         return Verdicts()
 
@@ -187,6 +190,9 @@ class Forwarder(Pipeline):
     def unfinished(self) -> str:
         return self._outbox.outage.reason
 
+    def warm_up(self) -> None:
+        compile_kernels(self._config, judges=False)
+
     def finish(self) -> None:
         super().finish()
         self._outbox.broker.close()
@@ -205,6 +211,6 @@ class Forwarder(Pipeline):
             if self._outbox.outage.reason
             else [f"{name}: {each.problem}" for name, each in tallies.items() if each.problem]
         )
-        pulse = Pulse(self._host, self._outbox.position, self._complete_until(), "; ".join(problems))
+        pulse = Pulse(self._host, self._outbox.position, self._complete_until() - _WRITING_TAKES, "; ".join(problems))
         self._outbox.broker.publish("latest", f"{parcels.PULSES}.{self._host.encode().hex()}", pack(pulse))
         self._pulsed = time.monotonic()

@@ -110,7 +110,8 @@ class Parts:
             return TrafficJudge(settings, shelf)
         from spoolwatch.engine.mail import MailJudge
 
-        return MailJudge(self.classifier, self._config.mail_anomaly, shelf)
+        alone = not self._config.is_worker
+        return MailJudge(self.classifier, self._config.mail_anomaly, shelf, traffic=alone, ages=alone)
 
     def _fleet_judge(self, worker: NatsSettings, shelf: Shelf) -> Judge[Any]:
         from spoolwatch.engine.fleet import FleetJudge, Form
@@ -123,4 +124,4 @@ class Parts:
             return self._judge(forwarded_sources(worker)[form], its_shelf)
 
         assert self._config.fleet
-        return FleetJudge(new_judge, partial(owns, worker, self._config.fleet), shelf)
+        return FleetJudge(new_judge, lambda: self.classifier, partial(owns, worker, self._config.fleet), shelf)

@@ -14,6 +14,7 @@ from spoolwatch.events import Answer, Source
 from spoolwatch.pipeline.feed import Feed
 from spoolwatch.pipeline.parts import Parts
 from spoolwatch.pipeline.stream import Listener, Stream
+from spoolwatch.pipeline.warming import compile_kernels
 from spoolwatch.store import activity, alerts, retention
 from spoolwatch.store.database import Database
 
@@ -91,6 +92,9 @@ class Pipeline:
         self._step_length = min(max(_SHORTEST_STEP, _WORK_PER_SAVE * (time.monotonic() - saving)), _LONGEST_STEP)
         return more
 
+    def warm_up(self) -> None:
+        compile_kernels(self._config, judges=True)
+
     def finish(self) -> None:
         """Commits what a last step leaves for later, and lets go of the sources."""
         with self._database.transaction():
@@ -143,6 +147,8 @@ class Pipeline:
         if self._prune_due() or self.items - self._items_at_prune > _ITEMS_PER_PRUNE:
             retention.prune(self._database, self._clock(), self._config.retention)
             self._items_at_prune = self.items
+            if not any(stream.feed.behind or stream.feed.tally.problem for stream in self.streams.values()):
+                retention.drop_orphan_alerts(self._database)
 
     def _publish_outlooks(self) -> None:
         for stream in self.streams.values():

@@ -1,10 +1,12 @@
 """Runs a sample of each type of input through scratch state, so that no kernel compiles once the service is ready."""
 
+from typing import Any
+
 from spoolwatch.config import AnySource, Config
 from spoolwatch.config.fleet import NatsSettings
 from spoolwatch.config.postfix import PostfixSettings
 from spoolwatch.config.records import RecordSettings
-from spoolwatch.events import Lesson, Lines, Mail, Rejections
+from spoolwatch.events import Judge, Lesson, Lines, Mail, Observations, Rejections
 from spoolwatch.pipeline.parts import Parts, forwarded_sources
 from spoolwatch.store.database import open_scratch
 
@@ -34,14 +36,19 @@ def _samples(settings: AnySource) -> list[tuple[AnySource, list[Mail] | list[Lin
     return [(settings, mail)]
 
 
-def compile_kernels(config: Config) -> None:
+def _try_out(judge: Judge[Any], batches: list[Observations]) -> None:
+    for batch in batches:
+        if not isinstance(batch, Rejections):
+            judge.judge(batch)
+    judge.tick(_NOON + 3600)
+    judge.outlook()
+
+
+def compile_kernels(config: Config, *, judges: bool = True) -> None:
     with open_scratch() as database, database.transaction():
         parts = Parts(database, config)
         for one_of_a_type in {type(settings): settings for settings in config.sources}.values():
             for settings, items in _samples(one_of_a_type):
-                judge = parts.judge(settings)
-                for batch in parts.extractor(settings).extract(items):
-                    if not isinstance(batch, Rejections):
-                        judge.judge(batch)
-                judge.tick(_NOON + 3600)
-                judge.outlook()
+                batches = parts.extractor(settings).extract(items)
+                if judges:
+                    _try_out(parts.judge(settings), batches)

@@ -4,6 +4,7 @@ A bad item never stops it. A bug or a failing disk does, loudly, and the next st
 """
 
 import gc
+import glob
 import queue
 import signal
 import time
@@ -15,9 +16,10 @@ import structlog
 
 from spoolwatch.config import Config
 from spoolwatch.config.loading import ConfigError, load_config
+from spoolwatch.config.spools import SpoolSettings
 from spoolwatch.events import SpoolwatchError
+from spoolwatch.pipeline.roles import check_role, command_for, pipeline_for
 from spoolwatch.pipeline.step import Pipeline
-from spoolwatch.pipeline.warming import compile_kernels
 from spoolwatch.service import systemd
 from spoolwatch.service.outlets import Outlets
 from spoolwatch.store import locks
@@ -67,7 +69,7 @@ class Service:
         if self._items:  # an earlier one's models go before the next are loaded
             gc.unfreeze()
             gc.collect()
-        pipeline = Pipeline(database, self._config)
+        pipeline = pipeline_for(database, self._config)
         gc.freeze()  # what has been loaded stays, so collections need not walk it
         return pipeline
 
@@ -97,6 +99,8 @@ class Service:
         self._finish(pipeline)
         if not self._stopping:
             outlets.send_what_is_due()
+        if pipeline.unfinished:
+            raise SpoolwatchError(pipeline.unfinished)
 
     def _watch(self, pipeline: Pipeline, outlets: Outlets, running: ExitStack) -> bool:
         """Serves until told to stop, to give way to a restore, or to reload. True for the last."""
@@ -105,11 +109,12 @@ class Service:
         sources = {name: stream.feed.source for name, stream in pipeline.streams.items()}
         state_dir, reloaded = self._config.state_dir, False
         with closing(Watcher(self._wake)) as watcher:
-            for name, source in sources.items():
-                watcher.watch(name, source.roots())
+            for settings in self._config.sources:
+                deep = isinstance(settings, SpoolSettings) or glob.has_magic(str(settings.path))
+                watcher.watch(settings.name, sources[settings.name].roots(), deep=deep)
             log.info("starting; the first start after an installation compiles for a while", sources=list(sources))
             more = self._step(pipeline, outlets)
-            compile_kernels(self._config)
+            pipeline.warm_up()
             if not locks.is_running(state_dir):
                 running.enter_context(locks.announced_running(state_dir))
             systemd.notify("READY=1", f"STATUS=Watching {', '.join(sources)}")
@@ -149,6 +154,7 @@ class Service:
             config = load_config(self._config_path)
             if config.state_dir != self._config.state_dir:
                 raise ConfigError("state_dir changes only with a restart")
+            check_role(config, command_for(self._config))
             outlets.configure(config)
         except SpoolwatchError as error:
             log.error("reload refused; the old configuration stays in force", reason=str(error))

@@ -36,7 +36,10 @@ def _prune_incidents(database: Database, oldest: float) -> None:
     bounds = (oldest, MOST_INCIDENTS, database.mark(alert_log.MARK))
     database.execute(f"DELETE FROM alerts WHERE incident IN (SELECT id FROM incidents WHERE {expired})", bounds)
     database.execute(f"DELETE FROM incidents WHERE {expired}", bounds)
-    # A restore takes lines back from the alert log whose incidents may never come again.
+
+
+def drop_orphan_alerts(database: Database) -> None:
+    """A restore takes lines back from the alert log. Once the replay is over, some have met no incident."""
     database.execute(
         """DELETE FROM alerts WHERE position <
         (SELECT position FROM alerts CROSS JOIN incidents ON id = incident ORDER BY position LIMIT 1)"""

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct, field
 
 from spoolwatch.config.fleet import FleetSettings, NatsSettings
-from spoolwatch.events import Answer, Observations, Reading, Records, Rejection, Rejections, Shelf
+from spoolwatch.events import Answer, Messages, Observations, Reading, Records, Rejection, Rejections, Shelf
 from spoolwatch.packing import pack, unpack
 from spoolwatch.sources.fleet.broker import Broker, BrokerError, Outage, Span, Stored
 from spoolwatch.sources.fleet.merge import Merge
@@ -176,7 +176,10 @@ class NatsSource:
                     continue
                 if subject == ANSWERS:
                     answers.append(unpack(parcel.body, Answer))
-                elif isinstance(batch := batch_in(parcel.body), Records) or subject == LABELS:
+                elif isinstance(batch := batch_in(parcel.body), Records):
+                    batches.append(batch)
+                elif isinstance(batch, Messages) and subject == LABELS:
+                    batch.sent = parcel.sent
                     batches.append(batch)
                 else:
                     self._merge.hold(batch, parcel.body, parcel.sent)
