@@ -125,12 +125,12 @@ def test_an_overflow_of_the_kernels_queue_is_told(watching, tmp_path):
     assert watching.touch(tmp_path / "unseen/one")
 
 
-@pytest.mark.parametrize(("call", "code"), [("add_callback", errno.ENOSPC), ("_create_inotify_fd", errno.EMFILE)])
+@pytest.mark.parametrize(("call", "code"), [("add", errno.ENOSPC), ("_create_inotify_fd", errno.EMFILE)])
 def test_without_watches_or_instances_it_warns_once_and_asks_for_rescans(watching, tmp_path, monkeypatch, call, code):
     def refuse(*_):
         raise OSError(code, "inotify limit reached")
 
-    monkeypatch.setattr(module.InotifyFD, call, refuse)
+    monkeypatch.setattr(module._Inotify, call, refuse)
     monkeypatch.setattr(module, "_UNWATCHED_SECONDS", 0)
     monkeypatch.setattr(module, "_log", structlog.wrap_logger(log := structlog.testing.CapturingLogger()))
     watching.watcher.watch("s", [tmp_path])

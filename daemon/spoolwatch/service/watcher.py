@@ -8,18 +8,18 @@ after a move out of the watch, and gives up on a whole tree when watches run out
 """
 
 import contextlib
+import ctypes
 import errno
 import os
 import threading
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import structlog
-from watchdog.observers.inotify_c import CallbackId, InotifyEvent, InotifyFD, Mask, WatchDescriptor
 from watchdog.observers.inotify_c import InotifyConstants as In
+from watchdog.observers.inotify_c import InotifyEvent, InotifyFD, WatchDescriptor, inotify_add_watch, inotify_rm_watch
 
 # Opens and reads are left out, or the service would wake itself.
 _CHANGES = In.IN_CREATE | In.IN_MOVE | In.IN_DELETE | In.IN_MODIFY | In.IN_ATTRIB | In.IN_CLOSE_WRITE | In.IN_ONLYDIR
@@ -31,8 +31,6 @@ _CHECK_SECONDS, _ROOTS_PER_CHECK = 0.9, 50
 _UNWATCHED_SECONDS = 10.0
 
 _log = structlog.get_logger()
-# Watching a folder again is how its path is brought up to date.
-warnings.filterwarnings("ignore", "Callback with id", RuntimeWarning, __name__)
 
 
 def _identity(path: bytes) -> tuple[int, int] | None:
@@ -48,11 +46,23 @@ def _subfolders(folder: bytes) -> list[bytes]:
     return []
 
 
+class _Inotify(InotifyFD):
+    """Without watchdog's record of each watch, which costs over half a kilobyte."""
+
+    def add(self, folder: bytes, mask: int) -> WatchDescriptor:
+        if (watch := inotify_add_watch(self._inotify_fd, folder, mask)) < 0:
+            raise OSError(code := ctypes.get_errno(), os.strerror(code))
+        return watch
+
+    def remove(self, watch: WatchDescriptor) -> None:
+        inotify_rm_watch(self._inotify_fd, watch)
+
+
 class _Tree:
     """The watches of one source, on an inotify instance and a thread of their own."""
 
     def __init__(self, roots: list[bytes], deep: bool, hint: Callable[[list[str | None]], None]) -> None:
-        self._inotify = InotifyFD()
+        self._inotify = _Inotify()
         self._deep, self._hint = deep, hint
         self._roots = deque(roots)
         self._tops: dict[bytes, tuple[int, int] | None] = {}
@@ -100,7 +110,7 @@ class _Tree:
                 if self._closed:
                     return
                 for event in events:
-                    self._inotify.handle_event(event)
+                    self._handle(event)
                 changed, self._changed = self._changed, []
             if changed:
                 self._hint(changed)
@@ -109,15 +119,13 @@ class _Tree:
         if len(self._folders) >= MOST_WATCHES:
             self.short = True
             return False
-        mask = Mask(_CHANGES if folder in self._tops else _CHANGES | In.IN_DONT_FOLLOW)
         try:
-            watch = self._inotify.add_callback(folder, mask, self, CallbackId(0))
+            watch = self._inotify.add(folder, _CHANGES if folder in self._tops else _CHANGES | In.IN_DONT_FOLLOW)
         except OSError as error:
             self.short |= error.errno in (errno.ENOSPC, errno.ENOMEM)
             return False
-        if watch >= 0:
-            self._folders[watch] = folder
-        return watch >= 0
+        self._folders[watch] = folder
+        return True
 
     def _is_deep(self, folder: bytes) -> bool:
         return folder in self._deep_tops or folder not in self._tops
@@ -144,13 +152,23 @@ class _Tree:
     def _remove(self, top: bytes) -> None:
         below = top + b"/"
         watches = [watch for watch, folder in self._folders.items() if folder == top or folder.startswith(below)]
-        self._inotify.remove_callbacks([(watch, CallbackId(0)) for watch in watches])
         for watch in watches:
+            self._inotify.remove(watch)
             del self._folders[watch]
 
-    # watchdog calls the rest.
+    def _handle(self, event: InotifyEvent) -> None:
+        if event.is_queue_overflow:
+            for top in self._tops:
+                self._add(top)
+            self._changed.append(None)
+        elif not event.is_ignored:
+            self._handle_change(event)
+        # A root that is made again often has the same inode.
+        elif (folder := self._folders.pop(event.wd, b"")) in self._tops:
+            self._tops[folder] = None
+            self._changed.append(None)
 
-    def on_event(self, event: InotifyEvent) -> None:
+    def _handle_change(self, event: InotifyEvent) -> None:
         if (folder := self._folders.get(event.wd)) is None or event.name.startswith(_NOISE):
             return
         path = folder + b"/" + event.name if event.name else folder
@@ -160,19 +178,6 @@ class _Tree:
             elif not event.is_delete and not (event.name == b"tmp" and os.path.isdir(folder + b"/cur")):
                 self._add(path)
         self._changed.append(os.fsdecode(path))
-
-    def on_watch_deleted(self, wd: WatchDescriptor) -> None:
-        # A folder that is made again often has the same inode.
-        if (folder := self._folders.pop(wd, None)) is not None and folder in self._tops:
-            self._tops[folder] = None
-            self._changed.append(None)
-
-    def on_queue_overflow(self) -> None:
-        for top in self._tops:
-            self._add(top)
-
-    def on_events_lost(self) -> None:
-        self._changed.append(None)
 
 
 class Watcher:

@@ -14,7 +14,7 @@ from spoolwatch.config.spools import SpoolSettings
 from spoolwatch.events import Shelf
 from spoolwatch.sources.ledger import Sighting
 
-MOST_IN_MEMORY = 80_000
+MOST_IN_MEMORY = 65_536
 _RUN = 200
 _decode_run = msgspec.msgpack.Decoder(list[Sighting]).decode
 
