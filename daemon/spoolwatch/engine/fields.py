@@ -47,7 +47,7 @@ class Fields:
     def values(self, batch: Records) -> Floats:
         """(rows, numeric)"""
         if batch.numeric == self.numeric:
-            return np.require(batch.values, np.float64, "CW")
+            return np.require(batch.values, np.float64, ["C", "W"])
         columns = {name: column for column, name in enumerate(batch.numeric)}
         padded = np.column_stack([batch.values, np.full(len(batch.times), np.nan)])
         return padded.take([columns.get(name, -1) for name in self.numeric], axis=1)

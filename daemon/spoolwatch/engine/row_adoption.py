@@ -38,6 +38,7 @@ from spoolwatch.models.scaling import (
 
 _ADOPTED = 10.0  # the rows that a new normal starts out as
 _ACCEPTED_SHARE = 0.05  # of the baseline: makes a kind of row common enough never to be flagged
+_BREADTH = 3.0  # one row is only somewhere near the centre of its kind
 _ABSENT = -1.7976931348623157e308  # so that the state holds no NaN
 
 
@@ -87,7 +88,7 @@ def take_as_normal(
         mixture, own = row[block_at(numeric, first) + MIXTURE :], work[first // BLOCK_FIELDS, WORK_HEAD:]
         part = scaled[first : first + BLOCK_FIELDS]
         if active_components(mixture) and distance_of(own) > 2 * len(part):
-            plant(mixture, part, own, COMPONENTS, max(_ADOPTED, _ACCEPTED_SHARE * total_weight(mixture)))
+            plant(mixture, part, own, COMPONENTS, max(_ADOPTED, _ACCEPTED_SHARE * total_weight(mixture)), _BREADTH)
     remoteness(row[SAMPLE:], scaled, distances)
     insist(row[SAMPLE:], scaled, distances)
     for field in range(int(row[CATEGORICAL])):

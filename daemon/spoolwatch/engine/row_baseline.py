@@ -1,8 +1,8 @@
 """The kernels that weigh a row against one key's baseline, and teach the baseline.
 
 The mixtures and the categorical fields say how likely the row is, and that, calibrated, decides whether it is flagged.
-The exemplars say how far it is from the bulk of rows. That ranks the rest, and picks the rows that the mixtures learn
-only lightly.
+The exemplars say how far it is from the bulk of rows. That picks the rows that the mixtures learn only lightly and,
+with how the row leans, ranks those that are not flagged.
 """
 
 import math
@@ -12,6 +12,7 @@ from spoolwatch.engine.row_layout import (
     AGE,
     BLOCK_FIELDS,
     BY_EXEMPLARS,
+    BY_LEANING,
     BY_MIXTURE,
     CALIBRATION,
     COMPONENTS,
@@ -24,12 +25,14 @@ from spoolwatch.engine.row_layout import (
     block_at,
     category_at,
     field_at,
+    leaning_at,
 )
 from spoolwatch.events import Floats, Ints
 from spoolwatch.models.calibration import is_gross, learn_score, learn_standing, rarity, standing
 from spoolwatch.models.categories import category_surprise, learn_category, novelty
 from spoolwatch.models.compiled import leaf
 from spoolwatch.models.exemplars import Singles, move_exemplars, offer, remoteness
+from spoolwatch.models.leaning import leaning, learn_leaning
 from spoolwatch.models.mixture_online import (
     active_components,
     component_mean,
@@ -61,6 +64,8 @@ _ATYPICAL = 0.75  # the standing of about the remotest quarter of rows
 _LIGHT = 0.02  # their weight: enough to learn a rare kind of row, too little to make it look common
 _SOFT_NATS = 12.0  # plus 1 a field: past this a surprise counts as its logarithm, which tames heavy tails
 _MIXTURE_SAY = 0.12  # in the ranking of unflagged rows, where the exemplars know better
+_LEANING_SAY = 0.45
+_STRANGE = 2.0  # the standing of about the remotest twentieth of rows
 _HESITANCE = 8.0  # rows: the score of a younger baseline is drawn towards the middle
 _SLOPE = 1.7  # makes a logistic tail about as rare as a Gaussian one between 1 in 10 and 1 in 10,000
 _DOUBT = 8.0  # over the root of the rows learned: the far tail of a young calibration is partly guessed
@@ -145,6 +150,10 @@ def _learn_numeric(
     weight = _THINNING if row[AGE] > _MATURE else 1.0
     if _chance(row[ROWS], 0) * weight >= 1:
         return
+    lean = row[leaning_at(len(values)) :]
+    learn_standing(row[BY_LEANING:], leaning(lean, scaled))
+    if remote > _STRANGE:
+        learn_leaning(lean, scaled)
     typical = remote < _ATYPICAL or is_adopting(row[EPISODE:])
     _learn_blocks(row, scaled, work, weight, 1.0 if typical else _LIGHT, memory)
     if typical and row[ROWS] > 1:
@@ -160,8 +169,8 @@ def _softened(value: float, knee: float, width: float) -> float:
 
 
 @leaf
-def _tempered(surprise: float) -> float:
-    return surprise / math.sqrt(4 + abs(surprise))
+def _tempered(value: float) -> float:
+    return value / math.sqrt(4 + abs(value))
 
 
 @leaf
@@ -186,6 +195,7 @@ def weigh(
     distance = remoteness(row[SAMPLE:], scaled, distances) if row[ROWS] > 1 else 0.0
     remote = standing(row[BY_EXEMPLARS:], distance)
     strange = remote + _MIXTURE_SAY * standing(row[BY_MIXTURE:], _tempered(surprise))
+    strange += _LEANING_SAY * _tempered(standing(row[BY_LEANING:], leaning(row[leaning_at(numeric) :], scaled)))
     strange *= row[ROWS] / (row[ROWS] + _HESITANCE)
     nominal = (max(_SLOPE * strange, 0.0) + math.log1p(math.exp(-_SLOPE * abs(strange)))) * math.log10(math.e)
     score = max(nominal, _softened(unlikely, _VOUCHED, 1.0) if unlikely > _VOUCHED else 0.0)

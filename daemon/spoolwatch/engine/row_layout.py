@@ -1,7 +1,8 @@
 """Where the parts of one key's baseline of independent rows lie in its row of the bank.
 
-In order: a head, the episode, a calibration, two standings, the exemplars, the numeric fields, the blocks, the
-categorical fields. A block is the mixture over one run of numeric fields. Each field also keeps its last flagged value.
+In order: a head, the episode, a calibration, three standings, the exemplars, the leaning, the numeric fields, the
+blocks, the categorical fields. A block is the mixture over one run of numeric fields. Each field also keeps its last
+flagged value.
 """
 
 import numpy as np
@@ -12,6 +13,7 @@ from spoolwatch.models.calibration import CALIBRATION_WIDTH, STANDING_WIDTH
 from spoolwatch.models.categories import CATEGORY_WIDTH, LABEL_WIDTH
 from spoolwatch.models.compiled import leaf
 from spoolwatch.models.exemplars import exemplars_width
+from spoolwatch.models.leaning import leaning_width
 from spoolwatch.models.mixture_online import copy_widened, mixture_width
 from spoolwatch.models.scaling import SCALE_WIDTH
 
@@ -23,7 +25,8 @@ NUMERIC, CATEGORICAL, ROWS, AGE, NEXT_RENEWAL, HAS_FLAGGED, EPISODE = range(7)
 CALIBRATION = EPISODE + EPISODE_WIDTH
 BY_MIXTURE = CALIBRATION + CALIBRATION_WIDTH
 BY_EXEMPLARS = BY_MIXTURE + STANDING_WIDTH
-SAMPLE = BY_EXEMPLARS + STANDING_WIDTH
+BY_LEANING = BY_EXEMPLARS + STANDING_WIDTH
+SAMPLE = BY_LEANING + STANDING_WIDTH
 
 LAST_VALUE, LAST_LABEL = SCALE_WIDTH, CATEGORY_WIDTH
 # A block starts with the log density that its mixture usually gives, per value.
@@ -31,8 +34,13 @@ USUAL_DENSITY, MIXTURE = range(2)
 
 
 @leaf
+def leaning_at(numeric: int) -> int:
+    return SAMPLE + exemplars_width(numeric)
+
+
+@leaf
 def field_at(numeric: int, field: int) -> int:
-    return SAMPLE + exemplars_width(numeric) + field * (SCALE_WIDTH + 1)
+    return leaning_at(numeric) + leaning_width(numeric) + field * (SCALE_WIDTH + 1)
 
 
 @leaf
@@ -52,7 +60,8 @@ def category_at(numeric: int, field: int) -> int:
 def make_room(row: Floats, numeric: int, categorical: int) -> None:
     """Lays out a baseline again for more fields, keeping all that it has learned."""
     old, had, had_categorical = row.copy(), int(row[NUMERIC]), int(row[CATEGORICAL])
-    row[field_at(had, 0) :] = 0.0
+    row[leaning_at(had) :] = 0.0
+    row[leaning_at(numeric) :][: leaning_width(had)] = old[leaning_at(had) : field_at(had, 0)]
     for place, count in ((field_at, had), (category_at, had_categorical)):
         kept = old[place(had, 0) : place(had, count)]
         row[place(numeric, 0) :][: len(kept)] = kept

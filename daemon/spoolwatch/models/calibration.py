@@ -47,10 +47,10 @@ def scores_learned(state: Floats) -> float:
 @leaf
 def rarity(state: Floats, score: float) -> float:
     """-log10 of the share of normal scores at or above this one: finite, and rising with the score without end."""
-    count = state[_COUNT]
+    count = float(state[_COUNT])
     if count < 2:
         return 0.0
-    excess, height = score - state[_EXCESS], max(state[_SPREAD], _SMALLEST_SPREAD)
+    excess, height = score - float(state[_EXCESS]), max(float(state[_SPREAD]), _SMALLEST_SPREAD)
     share = (state[_PASSING] * count + 1) / (count + 2)
     if excess <= 0:
         return -math.log10(share + (1 - share) * excess / (excess - height))
@@ -99,7 +99,7 @@ def learn_score(state: Floats, score: float) -> None:
 @leaf
 def standing(state: Floats, score: float) -> float:
     """The score in mean deviations from the mean. It knows nothing of the tail, and so ranks more steadily."""
-    return (score - state[_MEAN]) / max(1 + state[_DEVIATION], _SMALLEST_SPREAD)
+    return float((score - state[_MEAN]) / max(1 + state[_DEVIATION], _SMALLEST_SPREAD))
 
 
 @leaf

@@ -137,19 +137,19 @@ class GaussianMixture:
         floor = _RELATIVE_FLOOR * variances if variance_floor is None else variance_floor
         random = np.random.default_rng(seed)
 
-        def best_of(count: int) -> Self:
-            runs = (cls.of(*_start(rows, variances, count, random), floor) for _ in range(restarts))
-            return max((run.refine(rows) for run in runs), key=lambda run: run.log_likelihoods[-1])
-
-        best = best_of(components or 1)
+        best = cls._best_of([_start(rows, variances, components or 1, random) for _ in range(restarts)], rows, floor)
         # A component with no more rows than fields has a density that only the floor bounds.
         for count in range(2, 0 if components else min(most_components, len(rows) // (best.fields + 1)) + 1):
             if count > best.components + _WORSE_IN_A_ROW:
                 break
-            rival = best_of(count)
+            rival = cls._best_of([_start(rows, variances, count, random) for _ in range(restarts)], rows, floor)
             if rival.bic(rows) < best.bic(rows) and rival.weights.min() * len(rows) > best.fields + 1:
                 best = rival
         return best
+
+    @classmethod
+    def _best_of(cls, starts: list[tuple[Floats, Floats, Floats]], rows: Floats, floor: ArrayLike) -> Self:
+        return max((cls.of(*start, floor).refine(rows) for start in starts), key=lambda run: run.log_likelihoods[-1])
 
     def refine(self, values: ArrayLike, iterations: int = 200, tolerance: float = 1e-4) -> Self:
         """Batch EM from the present parameters, until the log-likelihood gains less than `tolerance` a row.
@@ -250,7 +250,7 @@ class GaussianMixture:
 
 
 def _rows(values: ArrayLike) -> Floats:
-    rows: Floats = np.require(values, np.float64, "CW")
+    rows: Floats = np.require(values, np.float64, ["C", "W"])
     if rows.ndim not in (1, 2):
         raise ValueError(f"Expected values of shape (rows, fields) or (rows,), got {rows.shape}")
     return rows.reshape(-1, 1) if rows.ndim == 1 else rows

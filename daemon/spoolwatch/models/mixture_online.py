@@ -301,8 +301,11 @@ def _split(old: Floats, new: Floats, x: Floats, axis: Floats) -> None:
 
 
 @leaf
-def plant(state: Floats, x: Floats, work: Floats, components: int, weight: float) -> None:
-    """Starts a component for the row just scored, in place of the lightest if there are `components` already."""
+def plant(state: Floats, x: Floats, work: Floats, components: int, weight: float, breadth: float) -> None:
+    """Starts a component for the row just scored, in place of the lightest if there are `components` already.
+
+    One that is apart from the others has the covariance of the nearest, times `breadth`.
+    """
     dims, active, parent = len(x), active_components(state), nearest_of(work)
     child = active if active < components else _lightest(state, dims, parent)
     old, new = state[mixture_width(dims, parent) :], state[mixture_width(dims, child) :]
@@ -311,6 +314,8 @@ def plant(state: Floats, x: Floats, work: Floats, components: int, weight: float
     if active > 0 and distance_of(work) < _APART + 3 * dims:
         _split(old, new, x, work[_SHARES:])
     else:
+        for at in range(dims * (dims + 1) // 2):
+            new[_MEAN + dims + at] *= breadth
         for i in range(dims):
             if not math.isnan(x[i]):
                 new[_MEAN + i] = x[i]
@@ -338,7 +343,7 @@ def learn_row(
     state[_FLOOR], state[_DOUBT] = floor, dims
     state[_SEEN] += weight
     if active == 0:
-        plant(state, x, work, components, weight)
+        plant(state, x, work, components, weight, 1.0)
         return
     # Early responsibilities came from components that had not settled, so a young mixture forgets faster.
     kept = 1 / (1 + weight / (min(memory, state[_SEEN]) if active > 1 else memory))
@@ -354,7 +359,7 @@ def learn_row(
         least = min(least, own[_WEIGHT])
     has_room = active < components or (least < 1 and components > 1)
     if has_room and state[_SEEN] >= state[_NEXT_BIRTH] and distance_of(work) > dims:
-        plant(state, x, work, components, weight * (dims + 2))
+        plant(state, x, work, components, weight * (dims + 2), 1.0)
 
 
 @leaf
