@@ -14,7 +14,7 @@ from msgspec import structs
 from spoolwatch.config.spam import SpamSettings
 from spoolwatch.events import Mail, Message, Messages, Observations
 from spoolwatch.features import mail_mime
-from spoolwatch.features.mail_header import HeaderReader
+from spoolwatch.features.mail_header import Header, HeaderReader
 from spoolwatch.models.tokens import Content, Tokenizer
 
 _LONGEST_SHOWN = 300
@@ -34,7 +34,7 @@ def _as_sent(raw: bytes) -> bytes:
     opening = _OPENING.match(raw)
     assert opening
     raw = raw[opening.end() :].rstrip()
-    return _QUOTED_FROM.sub(b"\nFrom ", raw) if b">From " in raw else raw
+    return _QUOTED_FROM.sub(b"\nFrom ", raw) if mail_mime.occurrences(raw, b">Fr") else raw
 
 
 class MailExtractor:
@@ -44,39 +44,57 @@ class MailExtractor:
         self._keep_subjects, self._tools = keep_subjects, _Tools()
 
     def extract(self, items: Sequence[Mail]) -> list[Observations]:
-        return [Messages([self.message(mail) for mail in items])] if items else []
+        return [Messages(self._messages(items))] if items else []
 
     def save(self) -> None:
         pass
 
     def message(self, mail: Mail) -> Message:
-        message = Message(mail.time, mail.place, mail.mailbox, mail.delivery, mail.lesson, mail.unread, mail.rejected)
-        if not (mail.unread or mail.rejected):
-            try:
-                self._read(_as_sent(mail.raw), message)
-            except mail_mime.RefusedError as error:
-                message.rejected = str(error)
-        return message
+        return self._messages([mail])[0]
 
-    def _read(self, raw: bytes, message: Message) -> None:
-        if not raw:
-            raise mail_mime.RefusedError("it is empty")
-        header = self._tools.read_header(raw)
-        body = memoryview(raw)[header.body_start :]
-        seen = mail_mime.read(header.to_decode, body)
+    def _messages(self, items: Sequence[Mail]) -> list[Message]:
+        """Each stage takes the whole batch, so that its code and tables stay in the processor's cache."""
+        messages = [
+            Message(mail.time, mail.place, mail.mailbox, mail.delivery, mail.lesson, mail.unread, mail.rejected)
+            for mail in items
+        ]
+        pairs = zip(messages, items, strict=True)
+        sent = [(message, _as_sent(mail.raw)) for message, mail in pairs if not (mail.unread or mail.rejected)]
+        headers = [self._tools.read_header(raw) for _, raw in sent]
+        readings = [_read(message, raw, header) for (message, raw), header in zip(sent, headers, strict=True)]
+        for (message, _), header, seen in zip(sent, headers, readings, strict=True):
+            if seen:
+                self._describe(message, header, seen)
+        return messages
+
+    def _describe(self, message: Message, header: Header, seen: mail_mime.Reading) -> None:
         subject = seen.subject[:_LONGEST_SHOWN]
         decoded = f"{seen.sender_name[:_LONGEST_SHOWN]}\n{subject}".encode()
         message.content = self._tools.tokenize(seen.text, header.abridged + decoded)
-        message.shape = (len(header.kept) + len(body), header.recipients, seen.links, seen.attachments, header.hops)
-        identity = hashlib.sha256(header.kept + b"\n")
-        identity.update(body)
-        message.identity = identity.digest()[:16]
         message.sender = seen.sender[:_LONGEST_SHOWN]
         message.message_id = header.message_id[:_LONGEST_SHOWN].decode(errors="replace")
         if self._keep_subjects:
             message.subject = subject
         else:
             message.content.withheld = seen.subject
+
+
+def _read(message: Message, raw: bytes, header: Header) -> mail_mime.Reading | None:
+    """Gives the message its identity and shape, or the reason for refusing it."""
+    if not raw:
+        message.rejected = "it is empty"
+        return None
+    body = memoryview(raw)[header.body_start :]
+    try:
+        seen = mail_mime.read(header.to_decode, body)
+    except mail_mime.RefusedError as error:
+        message.rejected = str(error)
+        return None
+    identity = hashlib.sha256(header.kept + b"\n")
+    identity.update(body)
+    message.identity = identity.digest()[:16]
+    message.shape = (len(header.kept) + len(body), header.recipients, seen.links, seen.attachments, header.hops)
+    return seen
 
 
 def for_fleet(message: Message) -> Message:

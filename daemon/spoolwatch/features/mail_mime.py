@@ -9,8 +9,10 @@ from email.utils import parseaddr
 
 from fast_mail_parser import MimeStructureError, ParseError, PyLazyMail, parse_email
 from msgspec import Struct
+from numpy import uint64
 
 from spoolwatch.features.mail_html import visible_text
+from spoolwatch.models.compiled import leaf
 
 MOST_PARTS, DEEPEST = 1000, 256
 LONGEST_TEXT = 1 << 18
@@ -38,15 +40,26 @@ class Reading(Struct, gc=False):
     subject: str = ""
 
 
+@leaf
+def occurrences(data: bytes, three: bytes) -> int:
+    """Of a run of three bytes. The loop is vectorised, and several times as fast as `bytes.count`."""
+    first, second, third, count = three[0], three[1], three[2], 0
+    for index in range(len(data) - 2):
+        count += (
+            (data[uint64(index)] == first) & (data[uint64(index + 1)] == second) & (data[uint64(index + 2)] == third)
+        )
+    return count
+
+
 def read(fields: bytes, body: memoryview) -> Reading:
     """`fields` holds the header's From, Subject and Content lines."""
     mail = _parse(b"".join((fields, _DEFAULT_TYPE, body)))
     attachments = mail.attachments if mail else []
     text, links = _text(mail) if mail else (b"", 0)
     # A wrong or unknown charset turns all text into one replacement character.
-    if not text or text.isspace() or (not text.isascii() and 10 * text.count(_REPLACEMENT) > len(text)):
+    if not text or text.isspace() or (not text.isascii() and 10 * occurrences(text, _REPLACEMENT) > len(text)):
         text = bytes(body[: _RAW_BESIDE_ATTACHMENTS if attachments else None])
-        links = text.count(b"://")
+        links = occurrences(text, b"://")
     if attachments:
         text = "".join(f"{each.mimetype} {each.filename[:100]}\n" for each in attachments[:20]).encode() + text
     if named := mail or _parse(fields + b"\n"):
@@ -77,7 +90,7 @@ def _within_limits(payload: bytes) -> bytes:
 
     Each level takes a line that opens with dashes and a Content-Type field. Each part and field also takes memory.
     """
-    dashed = payload.count(b"\n--") if len(payload) > 16 * MOST_PARTS else 0
+    dashed = occurrences(payload, b"\n--") if len(payload) > 16 * MOST_PARTS else 0
     if dashed > MOST_PARTS and payload.lower().count(b"content-type") > MOST_PARTS:
         raise RefusedError(f"it has over {MOST_PARTS:,} MIME parts")
     if dashed > _MOST_DASHED_LINES or (len(payload) > _MOST_LINES and payload.count(b"\n") > _MOST_LINES):
@@ -88,10 +101,10 @@ def _within_limits(payload: bytes) -> bytes:
 def _text(mail: PyLazyMail, enclosed: bool = False) -> tuple[bytes, int]:
     """The text of the message and of the first that it encloses, and the number of links in them."""
     text = "\n".join(mail.text_plain).encode()
-    links = text.count(b"://")
+    links = occurrences(text, b"://")
     if pages := mail.text_html:
         html = "\n".join(pages)[:_LONGEST_HTML].encode()
-        text, links = b"%b\n%b" % (text, visible_text(html)), max(links, html.count(b"://"))
+        text, links = b"%b\n%b" % (text, visible_text(html)), max(links, occurrences(html, b"://"))
     for attachment in [] if enclosed else mail.attachments:
         if attachment.mimetype == "message/rfc822":
             with suppress(ParseError):
