@@ -36,6 +36,13 @@ def test_the_text_names_the_regimes(file):
     assert "2 regimes and 2 breaks" in text and "28 to 67" in text and "low flow" in text
 
 
+def test_a_year_is_no_name_for_a_regime(tmp_path):
+    (path := tmp_path / "years.csv").write_text(
+        "year,flow\n" + "".join(f"{1900 + n},{n // 20 * 9 + n % 2}\n" for n in range(40))
+    )
+    assert "high flow" in invoke("regimes", path).stdout
+
+
 def test_a_rejected_row_keeps_its_number(file):
     rows = file.read_text().splitlines(keepends=True)
     file.write_text("".join([*rows[:5], "{broken\n", *rows[6:]]))

@@ -43,7 +43,7 @@ def test_a_flood_is_one_incident_at_any_size_of_server(per_day, shelf):
     batch = flow(office(per_day, 12), arrivals(max(40 * per_day, 15_000), start, 1800))
     verdicts = FlowJudge(shelf).judge(batch)
     (opened,) = openings(verdicts.findings)
-    assert 4 * 60 <= opened.time - MONDAY - start <= 10 * 60
+    assert 4 * 60 <= opened.time - MONDAY - start <= 14 * 60
     assert opened.summary.startswith("flood since 2026-01-1") and "not seen before: messages at" in opened.summary
     assert verdicts.findings[-1].ends and verdicts.findings[-1].time - MONDAY - start < 3 * HOUR
     assert NAMES[verdicts.regime[opened.item]] == "flood"

@@ -20,6 +20,11 @@ def test_plain_noise_has_no_breaks(rows):
     assert sum(bool(breaks(noise(rows, seed))) for seed in range(40)) <= 1
 
 
+def test_noise_that_many_fields_share_has_no_breaks():
+    for seed in range(5):
+        assert not breaks(noise((800, 1), seed) + 0.3 * noise((800, 40), seed + 9))
+
+
 TIME = np.arange(480)
 
 

@@ -108,7 +108,9 @@ def _described(timeline: Timeline, fields: Sequence[str], values: Floats) -> lis
     known, count = np.ma.masked_invalid(values.clip(-1e100, 1e100)), len(timeline.stationary)
     visits = [known[timeline.path == regime] for regime in range(count)]
     means, spreads = np.ma.array([part.mean(axis=0) for part in visits]), [part.std(axis=0) for part in visits]
-    contrast = (means.std(axis=0) / known.std(axis=0)).filled(-1)
+    # A field that only ever rises, such as a year, differs between any two segments.
+    rising = (np.diff(known.filled(np.nan), axis=0) <= 0).sum(axis=0) == 0
+    contrast = (means.std(axis=0) / known.std(axis=0)).filled(-1) - rising
     telling = np.argsort(-contrast, kind="stable")[:_FIELDS_SHOWN].tolist()
     ranks, lasts = means[:, telling[0]].argsort().argsort().tolist(), dwell(timeline.transition).tolist()
     regimes = []

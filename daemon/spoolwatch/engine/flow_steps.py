@@ -54,7 +54,7 @@ WARM_UP_MINUTES, WARM_UP_MESSAGES = 60, 20
 YOUNG = _DAY_MINUTES
 REMINDER = 15
 # Fewer messages than this are a mailing to a team.
-_LEAST_FLOOD = 50
+_LEAST_FLOOD = 100
 _MEMORY = 28.0 * _DAY_MINUTES
 # Of a longer gap only this much is stepped through.
 _LONGEST_GAP = 3 * _DAY_MINUTES

@@ -114,15 +114,18 @@ def autocorrelation(residuals: Floats) -> Floats:
     return np.asarray(lagged / (np.einsum("ft,ft->f", residuals, residuals) + 1e-300))
 
 
-def _prices(found: Partition, noise: Floats, seasonal: Floats) -> Floats:
+def _prices(found: Partition, significance: float, noise: Floats, seasonal: Floats) -> Floats:
     """What a partition's residuals say that a break should cost."""
     (fields, rows), lengths = found.residuals.shape, np.diff(found.bounds).astype(float)
     spent = 2 * len(lengths) - 1 + np.count_nonzero(found.slopes, axis=1)
-    variance = np.maximum((found.residuals**2).sum(axis=1) / np.maximum(rows - spent, rows / 4), noise)
+    squares = found.residuals**2
+    variance = np.maximum(squares.sum(axis=1) / np.maximum(rows - spent, rows / 4), noise)
     # Fitting hides some of the autocorrelation.
     memory = autocorrelation(found.residuals)
     memory = (memory + (1 + 3 * memory.clip(0)) * spent / rows).clip(0, 0.999)
-    significant = _significance(rows) * variance
+    # Heavy tails put a few large values side by side more often.
+    kurtosis = np.einsum("ft,ft->f", squares, squares) / rows / variance**2
+    significant = significance * variance * (kurtosis / 3).clip(1, 16) ** 0.25
     # Among many breaks, each has to be larger to be noticed.
     visible = _visible_share(rows) * rows * math.sqrt(fields) * max(len(lengths) / 6, 1)
     conspicuous = np.maximum(visible, _RESIDUAL_SHARE * variance * rows * math.sqrt(fields))
@@ -137,6 +140,14 @@ def _significance(rows: int) -> float:
     return 2.2 * math.log(rows) + 5 + 70 / rows
 
 
+def _echo(series: Floats) -> float:
+    """How many fields share the same noise at most: a chance break in that noise is counted in each of them."""
+    changes = np.diff(series[:, :_GRID])
+    changes /= np.linalg.norm(changes, axis=1, keepdims=True) + 1e-300
+    by_chance = (1 + math.sqrt(len(series) / changes.shape[1])) ** 2
+    return max(float(np.linalg.eigvalsh(changes @ changes.T)[-1]) / by_chance, 1.0)
+
+
 def _visible_share(rows: int) -> float:
     """The share of the variance that makes a break plain to see in a plot."""
     return max(0.55 / math.sqrt(rows), 0.015)
@@ -147,13 +158,14 @@ def find_breaks(series: Floats) -> tuple[Partition, Floats]:
     rows, variances = series.shape[1], series.var(axis=1)
     shortest, seasonal = 3 if rows < 50 else 4 if rows < 300 else 5, (1 - variances).clip(0)
     noise = np.maximum(0.3 * np.minimum(np.diff(series).var(axis=1) / 2, variances), 1e-6)
+    significance = _significance(rows) * _echo(series)
     # A short series that is plainly not noise has too few rows to prove a break, and is judged by eye.
     ceiling = np.where((rows < 40) & (autocorrelation(series) > 0.55), 1.5 * math.log(rows) * len(series), np.inf)
     # From too many breaks upwards: with too few, the missing ones would pass for autocorrelation.
-    prices = np.maximum(_significance(rows) * noise, min(1e-3 * rows, 1.0))
+    prices = np.maximum(significance * noise, min(1e-3 * rows, 1.0))
     for _ in range(_MOST_ROUNDS):
         found = partition(series, prices, shortest)
-        asked = np.minimum(_prices(found, noise, seasonal), ceiling)
+        asked = np.minimum(_prices(found, significance, noise, seasonal), ceiling)
         if (asked < 1.05 * prices).all():
             break
         # Prices only rise, so they do it in small steps that cannot overshoot by much.

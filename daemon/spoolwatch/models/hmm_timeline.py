@@ -18,6 +18,9 @@ from spoolwatch.models.hmm_cleaning import cleaned, season, standardised
 
 MOST_REGIMES = 16
 _LEAST_ROWS = 6
+_SHORTEST_DWELL = 5
+# The count given to a move that was never made, so that Viterbi may still find one.
+_UNSEEN_MOVE = 0.01
 # Noise whose standard deviation changes by less than this factor looks the same.
 _SPREAD_RATIO = 2.0
 
@@ -52,9 +55,9 @@ def find_regimes(values: ArrayLike) -> Timeline:
 
 
 def _transition(path: Ints) -> Floats:
-    """Every regime is given one move more than it made, shared among all, or the last one would never be left."""
+    """The last row is taken to lead back to the first, or the last regime would never be left."""
     count = int(path.max()) + 1
-    moves = np.bincount(path[:-1] * count + path[1:], minlength=count**2).reshape(count, count) + 1 / count
+    moves = np.bincount(path * count + np.roll(path, -1), minlength=count**2).reshape(count, count) + _UNSEEN_MOVE
     return np.asarray(moves / moves.sum(axis=1, keepdims=True))
 
 
@@ -136,8 +139,8 @@ def _decoded(series: Floats, path: Ints) -> Ints:
     score, best = model(path)
     # The least used regime goes for as long as the model is no worse without it.
     while best.states > 2:
-        path = best.viterbi(values)[0]
-        kept = np.delete(np.arange(best.states), np.bincount(path, minlength=best.states).argmin())
+        use = np.bincount(best.viterbi(values)[0], minlength=best.states)
+        kept = np.delete(np.arange(best.states), use.argmin())
         moves = best.transition[np.ix_(kept, kept)]
         fewer = HiddenMarkovModel(moves / moves.sum(axis=1, keepdims=True), best.means[kept], best.variances[kept])
         fewer_score, fewer = model(fewer.viterbi(values)[0])
@@ -145,5 +148,7 @@ def _decoded(series: Floats, path: Ints) -> Ints:
             break
         score, best = fewer_score, fewer
     trained = best.baum_welch(values, iterations=5 if len(values) < 100_000 else 0, tolerance=1e-4)
-    # Left to itself, Baum-Welch may describe the shape of the noise with states that last a row or two.
-    return (trained if trained.dwell().min() >= 4 else best).viterbi(values)[0]
+    decoded = trained.viterbi(values)[0]
+    # States that last a row or two describe the shape of the noise, not regimes.
+    visits = np.bincount(decoded[np.flatnonzero(np.diff(decoded, prepend=-1))])
+    return decoded if (np.bincount(decoded) >= _SHORTEST_DWELL * visits).all() else path
