@@ -12,6 +12,7 @@ from spoolwatch.engine.series_reach import (
     centre_of,
     eighth,
     forget_reach,
+    inlined,
     learn_peak,
     learn_reach,
     note_peak,
@@ -51,7 +52,7 @@ _VARIANCES = _MEASURES + MEASURES
 _REACHES = _VARIANCES + DIMS
 RHYTHM = _REACHES + MEASURES * REACH_WIDTH
 _MIXTURE = RHYTHM + RHYTHM_WIDTH
-CELLS = _MIXTURE + mixture_width.py_func(DIMS, COMPONENTS)  # type: ignore[attr-defined]
+CELLS = _MIXTURE + max(mixture_width.py_func(DIMS, COMPONENTS), 2 * WARM_UP)  # type: ignore[attr-defined]
 FIELD_WIDTH = CELLS + CELLS_WIDTH
 
 _MEMORY = 1000.0
@@ -67,8 +68,10 @@ _RECORD_MEMORY = 50000.0
 _NOVEL = 0.3  # a value this much farther out than any before is wholly new
 _NOVELTY_BONUS = 0.25  # and counts this much extra
 _LIGHT = 1.45  # a reach within this many units is that of light tails; Gaussian noise has 1.25
-_GROSS = 2.0  # times the threshold
+_GROSS = 7.0  # reaches
+_WILD_HOUR = 2.0  # an hour this much noisier than others holds an edge or a job, and says nothing of steps
 _STRIDE = 4  # for speed, a grown mixture learns one in this many ordinary records, at as many times the weight
+_RESIDUAL_BONUS = 1.05  # makes up for the share of a spike that the mixture sees only where there is no rhythm
 _GROWTH = 2.0  # times the threshold: the most that an incident teaches
 _PAST_WEIGHT = 300.0  # values that the old normal counts for beside a new one
 _PEAK_WEIGHT = 3.0
@@ -97,25 +100,32 @@ def unit_of(state: Floats) -> float:
 
 
 @leaf
+def _is_constant(state: Floats) -> bool:
+    return bool(state[_UNIT] < 1e-3 * state[_FINEST])
+
+
+@leaf
 def origin_of(state: Floats) -> float:
     return float(state[_ORIGIN])
 
 
-@leaf
+@inlined
 def _derive(state: Floats, value: float, residual: float, wild: float) -> None:
     measures, softness = state[_MEASURES:], _SOFTNESS * unit_of(state)
     moved, unexpected = value - state[_LEVEL] - measures[VALUE], residual - state[_LATEST]
-    step, tamed = moved if abs(moved) < abs(unexpected) else unexpected, residual / max(wild / 2, 1.0)
+    step, tamed = moved if abs(moved) < abs(unexpected) else unexpected, residual / max(wild / _WILD_HOUR, 1.0)
     # The step out of a wild hour is as wild as that hour.
     muted = residual / wild - measures[RESIDUAL]
     softened = tamed / (abs(tamed) + softness)
     measures[VALUE] = value - state[_LEVEL]
     measures[RESIDUAL] = residual / wild
-    measures[STEP] = step if abs(step) < abs(muted) else muted
     measures[SHORT] += (measures[VALUE] - residual + tamed - measures[SHORT]) / _SPANS[SHORT]
     measures[MEDIUM] += (softened - measures[MEDIUM]) / _SPANS[MEDIUM]
     measures[LONG] += (softened - measures[LONG]) / _SPANS[LONG]
-    measures[SWING] += (abs(step) / (abs(step) + softness) - measures[SWING]) / min(state[_AGE] + 1, _SPANS[SWING])
+    measures[STEP] = 0.0
+    if wild < _WILD_HOUR:
+        measures[STEP] = step if abs(step) < abs(muted) else muted
+        measures[SWING] += (abs(step) / (abs(step) + softness) - measures[SWING]) / min(state[_AGE] + 1, _SPANS[SWING])
     state[_LATEST] = residual
 
 
@@ -131,7 +141,7 @@ def _stretch(state: Floats, offset: float) -> None:
     state[_HIGHEST], state[_LOWEST] = max(kept * state[_HIGHEST], offset), min(kept * state[_LOWEST], offset)
 
 
-@leaf
+@inlined
 def _novelty(state: Floats) -> float:
     """From 0 for a value within all history to 1 for one well outside it. A short history says less."""
     offset = state[_MEASURES + VALUE] - centre_of(state[_at(VALUE) :])
@@ -140,7 +150,7 @@ def _novelty(state: Floats) -> float:
     return float(min(max(beyond / _NOVEL, 0.0), 1.0) ** 2 * min(2 * state[COUNT] / _MEMORY, 1.0))
 
 
-@leaf
+@inlined
 def _learn_measures(state: Floats) -> None:
     state[COUNT] += 1
     state[_AGE] += 1
@@ -184,12 +194,12 @@ def warm_up(state: Floats, value: float) -> None:
         first[at] = ranked[at] = 0.0
 
 
-@leaf
+@inlined
 def _straying(state: Floats, measure: int) -> float:
     return straying(state[_at(measure) :], state[_MEASURES + measure], _least(state, measure))
 
 
-@leaf
+@inlined
 def _worst(state: Floats) -> tuple[int, float, float]:
     """The measure that strays farthest, how far, and the most that the value may count: eighth powers of reaches."""
     worst, farthest, novelty = VALUE, 0.0, _novelty(state)
@@ -198,6 +208,8 @@ def _worst(state: Floats) -> tuple[int, float, float]:
         power = _straying(state, measure) / eighth(1 + _YOUTH * (4 + _SPANS[measure]) / _count(state, measure))
         if measure == VALUE:
             power *= eighth(1 + _NOVELTY_BONUS * novelty)
+        if measure == RESIDUAL:
+            power *= eighth(_RESIDUAL_BONUS)
         if measure < RESIDUAL:
             power = min(power, news)
         if power > farthest:
@@ -205,7 +217,7 @@ def _worst(state: Floats) -> tuple[int, float, float]:
     return worst, min(farthest, 1e300), news
 
 
-@leaf
+@inlined
 def _place(state: Floats, dim: int, value: float) -> float:
     """A measure as the mixture sees it."""
     spread = math.sqrt(state[_VARIANCES + dim]) + _least(state, _MIXED[dim])
@@ -220,7 +232,7 @@ def _forget_residuals(state: Floats) -> None:
         state[_MEASURES + measure] = 0.0
 
 
-@leaf
+@inlined
 def score_field(
     state: Floats, cells: Cells, hours: float, value: float, learning: bool, point: Floats, work: Floats
 ) -> float:
@@ -244,7 +256,7 @@ def score_field(
     return float(_MIXTURE_SHARE * unlikely + (1 - _MIXTURE_SHARE) * math.sqrt(math.sqrt(farthest)) / 2)
 
 
-@leaf
+@inlined
 def learn_field(state: Floats, weekly_records: float) -> None:
     """Learns the value just scored. The level takes days to move, or it would take the rhythm's place."""
     _learn_measures(state)
@@ -293,11 +305,11 @@ def release_field(state: Floats, limit: float) -> bool:
     farthest = 4 * max(state[_HIGHEST], -state[_LOWEST])
     _stretch(state, min(max(peak_of(state[_at(VALUE) :]) - centre_of(state[_at(VALUE) :]), -farthest), farthest))
     peak, seed = abs(peak_of(state[_at(RESIDUAL) :])), 0.0
-    if state[_UNIT] == 0:  # a field that never varied has no scale to grow from, so two incidents give it one
+    if _is_constant(state):  # a field that never varied has no scale to grow from, so two incidents give it one
         seed, state[_PRECEDENT] = min(peak, state[_PRECEDENT]), peak if peak < LARGEST / 2 else 0.0
         state[_UNIT], state[_VARIANCES] = seed / state[COUNT], seed * seed / state[COUNT]
     reach = reach_of(state[_at(RESIDUAL) :], peak_of(state[_at(RESIDUAL) :]), state[_FINEST])
-    foreign = seed == 0 and reach < _LIGHT * state[_UNIT] and peak > _GROSS * limit * reach
+    foreign = seed == 0 and reach < _LIGHT * state[_UNIT] and peak > _GROSS * reach
     for measure in range(0 if foreign else MEASURES):
         least = max(_least(state, measure), seed / limit if measure < MEDIUM else 0.0)
         count = max(_count(state, measure), WARM_UP)
@@ -367,6 +379,6 @@ def describe_field(state: Floats, value: float) -> tuple[int, float, float, floa
     seen = _in_units(state, measure, amount, expected)
     if measure != STEP and state[_SIGNED] == 0 and high >= 0:
         low, seen = max(low, 0.0), max(seen, min(value, 0.0))
-    if high - low <= 4 * _least(state, measure) and measure < MEDIUM:  # a constant, but for rounding
-        low = high = round((low + high) / 2, 12)
+    if _is_constant(state) and measure < STEP:
+        low = high = state[_ORIGIN] + (state[_LEVEL] if abs(state[_LEVEL]) > state[_FINEST] else 0.0)
     return measure, seen, low, high

@@ -8,7 +8,7 @@ out, so a series that often spikes is not reported for spiking. Distances are ke
 import math
 
 from spoolwatch.events import Floats
-from spoolwatch.models.compiled import leaf
+from spoolwatch.models.compiled import kernel, leaf
 
 _CENTRE, _ABOVE, _BELOW, _PEAK, _NEW_ABOVE, _NEW_BELOW, REACH_WIDTH = range(7)
 
@@ -18,6 +18,9 @@ _MEMORY = 5000.0  # the eighth root fades eight times slower than this
 _OTHER_SIDE = 0.2  # a side with few values borrows from the other
 _LAG = 3.0  # spans
 _ACCEPTED = 2.0  # reaches at which an accepted peak comes to lie
+
+# A leaf on the path of every value, where passing its arrays would cost a good part of its work.
+inlined = kernel(_nrt=False, fastmath={"contract", "reassoc", "arcp"}, forceinline=True)
 
 
 @leaf
@@ -44,7 +47,7 @@ def reach_of(state: Floats, side: float, least: float) -> float:
     return math.sqrt(math.sqrt(math.sqrt(_moment(state, side, least))))
 
 
-@leaf
+@inlined
 def straying(state: Floats, value: float, least: float) -> float:
     """The eighth power of how many reaches the value lies from the centre. A kernel may get infinity from it."""
     offset = value - state[_CENTRE]
@@ -58,7 +61,7 @@ def within_reach(state: Floats, value: float, reaches: float, least: float) -> f
     return float(state[_CENTRE] + math.copysign(min(abs(offset), reaches * reach_of(state, offset, least)), offset))
 
 
-@leaf
+@inlined
 def learn_reach(state: Floats, value: float, count: float, span: float) -> None:
     """Learns the `count`th value of a measure that averages over `span` records.
 

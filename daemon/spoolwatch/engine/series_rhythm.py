@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from spoolwatch.engine.series_reach import inlined
 from spoolwatch.events import Floats
 from spoolwatch.models.compiled import leaf
 
@@ -36,7 +37,7 @@ _WEEKS_KEPT = 4.0
 _WORTH_MEMORY = 336.0  # visits
 _FAR = 3.0  # mean absolute residuals
 _SPREAD_PRIOR = 8.0  # days for which an hour is taken to be as noisy as any other
-_WILD = 3.0  # an hour whose spread is more times the usual holds an edge or a job, and gets room to spare
+_WILD = 2.5  # an hour whose spread is more times the usual holds an edge or a job, and gets room to spare
 _FOUND = 0.5  # of the squared residual; on noise, the visit before misses by twice as much as the mean
 _SOMETHING = 1e-37  # stands for a zero that was seen
 
@@ -125,13 +126,13 @@ def _visit(profile: Floats, cell: Cells, base: float, seen: float, level: float,
 
 
 @leaf
-def _teach_spread(state: Floats, cell: Cells, far: float) -> None:
+def _teach_spread(state: Floats, cell: Cells, largest: float, far: float) -> None:
     """An hour's spread is its largest residual. Once the rhythm is known it falls slowly, to outlast a weekend."""
     spread = float(cell[_MEAN]) if cell[_MEAN] != 0 else state[_USUAL_SPREAD]
-    twice = min(state[_FARTHEST], float(cell[_LAST]))
-    _teach(cell, spread, state[_FARTHEST], 0.0, far, _pace(state, state[_DAYS:], _DAYS_KEPT))
+    twice = min(largest, float(cell[_LAST]))
+    _teach(cell, spread, largest, 0.0, far, _pace(state, state[_DAYS:], _DAYS_KEPT))
     if _rounds(state[_DAYS:], 0.0) > _DAYS_KEPT / 2:
-        cell[_MEAN] = max(float(cell[_MEAN]), spread * (1 - 1 / _DAYS_KEPT), twice if twice > 1.5 * spread else 0.0)
+        cell[_MEAN] = max(float(cell[_MEAN]), spread * (1 - 0.5 / _DAYS_KEPT), twice if twice > 1.5 * spread else 0.0)
 
 
 @leaf
@@ -144,7 +145,9 @@ def _end_visit(state: Floats, cells: Cells, level: float, unit: float) -> None:
     _visit(days, cells[_DAILY + _CELL * (hour % _DAY) :], 0.0, seen, level, far, daily_pace)
     state[_SPREADS_SEEN] += 1
     step = 1 / min(state[_SPREADS_SEEN], _DAY * _DAYS_KEPT)
-    _teach_spread(state, cells[_SPREADS + _CELL * (hour % _DAY) :], far)
+    # What the whole hour missed by is for its mean to learn.
+    largest = max(state[_FARTHEST] - abs(seen - level - state[_OFFSET]), min(state[_FARTHEST], 2 * far))
+    _teach_spread(state, cells[_SPREADS + _CELL * (hour % _DAY) :], largest, far)
     state[_USUAL_SPREAD] += step * (min(state[_FARTHEST], 2 * far) - state[_USUAL_SPREAD])
     state[_PHASE] += step * (state[_PHASES] / count - state[_PHASE])
     state[_COUNT] = state[_SUM] = state[_FARTHEST] = state[_PHASES] = state[_SUSPECT] = 0.0
@@ -186,7 +189,7 @@ def follow_rhythm(state: Floats, cells: Cells, hours: float, value: float, level
     return float(expected)
 
 
-@leaf
+@inlined
 def found_rhythm(state: Floats) -> bool:
     """True once, when a profile starts to explain much that was residual until now."""
     found = False

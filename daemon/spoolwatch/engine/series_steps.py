@@ -36,6 +36,7 @@ from spoolwatch.engine.series_field import (
     unit_of,
     warm_up,
 )
+from spoolwatch.engine.series_reach import inlined
 from spoolwatch.engine.series_relation import (
     GROUP,
     accept_relation,
@@ -72,9 +73,8 @@ OUT_OF_STEP, RARE_VALUE = MEASURES, MEASURES + 1
 _HOUR, _DAY, _WEEK = 3600.0, 86400.0, 604800.0
 _RAREST, _COMMONEST = 1e-6, 2e-3  # the bounds of the default rate, which is one false alert a week
 # A field's surprise as -ln of how often Gaussian noise opens an incident with it, fitted on simulated noise.
-_SLOPE = 1.05
-_INTERCEPT = 0.7
-_RELATION_INTERCEPT = 2.0
+_SLOPE, _INTERCEPT = 1.0, 0.85
+_RELATION_INTERCEPT = 1.7
 _CAUTION_STEP = 0.25  # nats per incident: the rate is found within a few of them, and wanders by about a third
 _LEAST_CAUTION = -2.0
 _MOST_CAUTION = 10.0  # so that no run of real incidents can hide a gross one
@@ -113,7 +113,7 @@ def _mark(part: Floats) -> bool:
     return bool(first)
 
 
-@leaf
+@inlined
 def _step_field(
     row: Floats, part: Floats, cells: Cells, hours: float, value: float, threshold: float, point: Floats, work: Floats
 ) -> float:
@@ -236,10 +236,8 @@ def _let_go(row: Floats, parts: Ints, threshold: float, settled: bool) -> None:
             release_relation(state, _limit(part, threshold))
         elif kind == CATEGORICAL:
             learn_category(state[LABEL_WIDTH:], state, 1.0, _CATEGORY_MEMORY)
-        part[_MARK], part[_CAUTION] = (
-            _IN_LAST_INCIDENT,
-            min(part[_CAUTION] + by_chance * _CAUTION_STEP / held, _MOST_CAUTION),
-        )
+        part[_MARK] = _IN_LAST_INCIDENT
+        part[_CAUTION] = min(part[_CAUTION] + by_chance * _CAUTION_STEP / held, _MOST_CAUTION)
 
 
 @leaf
