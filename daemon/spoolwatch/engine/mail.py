@@ -77,6 +77,7 @@ class MailJudge:
             found += [_as_odd_shape(each, messages, score) for each in _place(shaped.findings, read, times)]
         if delivered := [item for item, message in enumerate(messages) if message.delivery]:
             flow = self._flow.judge(Flow(times[delivered], spam[delivered], anomaly[delivered]))
+            assert flow.regime is not None
             regime[delivered] = flow.regime
             found += _place(flow.findings, delivered, times)
         if delivered and self._traffic:

@@ -20,13 +20,15 @@ _BLANKS = bytes(range(ord(" ") + 1))
 _TOKENIZER = Tokenizer()
 
 
-def _field_at(text: bytes, start: int) -> str:
-    """The name of the header field that holds this position; empty for the decoded name and subject."""
-    line = text.rfind(b"\n", 0, start) + 1
-    while line and text[line] in b" \t":
-        line = text.rfind(b"\n", 0, line - 1) + 1
-    name, colon, _ = text[line : line + 60].partition(b":")
-    return name.decode("ascii", "replace").strip().lower() if colon and name.replace(b"-", b"").isalnum() else ""
+def _field_at(header: bytes, start: int) -> str:
+    """The name of the field that holds this position. The last two lines are the decoded name and subject."""
+    if (lines_left := header.count(b"\n", start)) <= 2:
+        return "subject" if lines_left == 1 else "from"
+    line = header.rfind(b"\n", 0, start) + 1
+    while line and header[line] in b" \t":
+        line = header.rfind(b"\n", 0, line - 1) + 1
+    name, colon, _ = header[line : line + 60].partition(b":")
+    return name.decode().lower() if colon and name.replace(b"-", b"").isalnum() else "header"
 
 
 def _is_withheld(word: str, field: str, subject: str) -> bool:
@@ -44,7 +46,7 @@ def weighed_words(table: TokenCounts, content: Content, for_spam: bool) -> Itera
     for number in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]:
         start, stop = starts[number], starts[number + 1] if number + 1 < len(starts) else None
         word = content.text[start:stop].strip(_BLANKS).decode(errors="replace")
-        field = (_field_at(content.text, start) or "header") if start < content.body_start else ""
+        field = _field_at(content.text[: content.body_start], start) if start < content.body_start else ""
         if content.withheld is None or not _is_withheld(word, field, content.withheld.casefold()):
             named = word if not field or word.lower() == f"{field}:" else f"{field}: {word}"
             yield named[:_LONGEST_WORD], float(sign * weights[number])

@@ -140,7 +140,7 @@ class WeightedBayes(TokenCounts):
 
     def shares(self, tokens: Hashes) -> Floats:
         say = np.where(tokens & GRAM, 1.0, 2.0)
-        return self._weights.take(tokens) * say * (_TEMPER / _WEIGHT_UNIT / math.sqrt(say.sum() + 1))
+        return np.asarray(self._weights.take(tokens) * say * (_TEMPER / _WEIGHT_UNIT / math.sqrt(say.sum() + 1)))
 
     def amount(self, error: float, trust: float = 1.0) -> int:
         return _GRAIN * round(error * trust * WHOLE / _GRAIN) if error * trust >= _LEAST_ERROR else 0
@@ -212,7 +212,7 @@ class BernoulliBayes(TokenCounts):
     def _tally(self, counts: Hashes, change: int) -> None:
         if (most := int(counts.max(initial=0))) >= self._words_by_count.shape[1]:
             self._words_by_count = np.pad(self._words_by_count, ((0, 0), (0, most)))
-        np.add.at(self._words_by_count, ([0, 1], counts), change)
+        np.add.at(self._words_by_count, (np.arange(2), counts), change)
 
     def _chances(self, side: int, seen: NDArray[np.int64]) -> Floats:
         return _log_chances(seen, float(self.totals[side]), self._pseudo)
