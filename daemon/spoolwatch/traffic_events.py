@@ -4,7 +4,7 @@
 had been queued by then: rates are judged at `time - delay`, so a cleared backlog is no burst.
 """
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -56,10 +56,7 @@ class Attempt(_Event, tag="a"):
     reply: str = ""
     account: str = ""
     """Who sent it. Kept, like the destination and the reply, for failures only."""
-
-    @property
-    def key(self) -> None:
-        return None
+    key: ClassVar[None] = None
 
 
 TrafficEvent = Sent | Bounced | Received | Attempt

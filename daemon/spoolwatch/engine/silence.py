@@ -39,6 +39,9 @@ class Silence:
     def arrivals(self, times: Floats) -> list[Finding]:
         return self._mark(times, _utc_offsets(times), mail=True, sure=False)
 
+    def stored(self, times: Floats) -> None:
+        steps.count_stored(self._head, self._ring, times, _utc_offsets(times))
+
     def logged(self, time: float) -> list[Finding]:
         """The log has reached this time."""
         return self._mark(np.array([time]), np.zeros(1), mail=False, sure=False)

@@ -21,6 +21,7 @@ _PACE = (1.0, 0.3, 0.05, 0.0)
 # How often a week each state is entered, and how many hours it lasts.
 _ENTRIES, _DWELL = (0.0, 2.0, 0.15, 0.15), (0.0, 8.0, 24.0, 8.0)
 _CLUMPING = 2.0  # the negative binomial's shape for one step: mail comes in bursts
+_MORNING = 6  # the hour
 _CERTAIN = 0.9
 _TOLD_EVERY = 12  # steps
 _LATE_RUN = 50  # this many arrivals in a row from over a day ago mean that the clock was wrong
@@ -43,7 +44,7 @@ def _count_in(ring: Floats, hour: int) -> float:
 
 @leaf
 def _lower_median(ring: Floats, hour: int, stride: int, count: int, values: Floats) -> float:
-    """The @kernel median of the hours `stride` apart before this one: no flood or outage moves it."""
+    """The median of the hours `stride` apart before this one: no flood or outage moves it."""
     for back in range(count):
         value, at = _count_in(ring, hour - (back + 1) * stride), back
         while at and values[at - 1] > value:
@@ -69,14 +70,20 @@ def _hourly_rate(head: Floats, ring: Floats, hour: int, values: Floats) -> float
 
 
 @leaf
-def restart(head: Floats, time: float) -> None:
-    chain, steps_per_hour = head[_CHAIN:], _HOUR / STEP
-    start_chain(chain, _STATES, 1.0, 0.0)
+def _set_transitions(chain: Floats, night: bool) -> None:
+    """A holiday begins at night."""
     for source in range(_STATES):
         for target in range(_STATES):
             if source != target:
                 hourly = 1 / _DWELL[source] if target == _USUAL else _ENTRIES[target] / _WEEK_HOURS
-                chain[(2 + source) * _STATES + target] = hourly / steps_per_hour
+                if target == _HOLIDAY:
+                    hourly *= 24 / _MORNING if night else 0.02
+                chain[(2 + source) * _STATES + target] = hourly * STEP / _HOUR
+
+
+@leaf
+def restart(head: Floats, time: float) -> None:
+    start_chain(head[_CHAIN:], _STATES, 1.0, 0.0)
     head[CLOCK], head[LAST_MAIL] = time // STEP * STEP, time
     head[_COUNT] = head[_LEAP] = head[_LATE] = head[_MISSED] = head[_RATE_HOUR] = 0.0
 
@@ -92,6 +99,7 @@ def _close_step(head: Floats, ring: Floats, work: Floats) -> bool:
     hour, count, emissions = int((head[CLOCK] + head[_OFFSET]) // _HOUR), head[_COUNT], work[:_STATES]
     if head[_RATE_HOUR] != hour:
         head[_RATE_HOUR], head[_RATE] = hour, _hourly_rate(head, ring, hour, work[4 * _STATES :])
+        _set_transitions(head[_CHAIN:], hour % 24 < _MORNING)
     expected = head[_RATE] * STEP / _HOUR
     for state in range(_STATES):
         # No count is evidence against a state that has mail at all, beyond what a usual step brings.
@@ -129,11 +137,26 @@ def _advance(head: Floats, ring: Floats, time: float, work: Floats, notes: Float
 
 
 @leaf
-def _arrive(head: Floats, ring: Floats, time: float, notes: Floats, noted: int) -> int:
-    hour = int((time + head[_OFFSET]) // _HOUR)
+def _count(head: Floats, ring: Floats, time: float, offset: float) -> None:
+    hour = int((time + offset) // _HOUR)
     if time > head[CLOCK] - _WEEKS * 7 * DAY:
         ring[hour % _HOURS, 0], ring[hour % _HOURS, 1] = hour, _count_in(ring, hour) + 1
         head[FIRST_HOUR] = min(head[FIRST_HOUR], hour) if head[FIRST_HOUR] else hour
+
+
+@leaf
+def count_stored(head: Floats, ring: Floats, times: Floats, offsets: Floats) -> None:
+    """Stored mail shows the rhythm, and leaves the clock alone: it may be read in the midst of new mail."""
+    for at in range(len(times)):
+        _count(head, ring, times[at], offsets[at])
+        if head[CLOCK] == 0:
+            head[LAST_MAIL], head[_OFFSET] = times[at], offsets[at]
+    head[_RATE_HOUR] = 0.0
+
+
+@leaf
+def _arrive(head: Floats, ring: Floats, time: float, notes: Floats, noted: int) -> int:
+    _count(head, ring, time, head[_OFFSET])
     # Mail that is read a little late still shows that the host is alive.
     if time >= max(head[CLOCK] - DAY, head[LAST_MAIL]):
         if head[_SILENT_STEPS] > 0:
@@ -148,7 +171,7 @@ def _arrive(head: Floats, ring: Floats, time: float, notes: Floats, noted: int) 
 def mark_times(
     head: Floats, ring: Floats, times: Floats, offsets: Floats, mail: bool, sure: bool, work: Floats, notes: Floats
 ) -> tuple[int, int]:
-    """Takes times at which mail came, or which merely passed, up to the first that gives notes; `sure` ones need no second.
+    """Takes times at which mail came, or which only passed, until one gives notes. A `sure` leap needs no second.
 
     Returns how many times it took and how many notes it wrote.
     """
@@ -160,9 +183,9 @@ def mark_times(
         if mail:
             head[_LATE] = head[_LATE] + 1 if time < head[CLOCK] - DAY else 0.0
         if head[CLOCK] == 0 or head[_LATE] >= _LATE_RUN:
-            if not mail:
+            if not (mail or head[LAST_MAIL]):
                 continue
-            restart(head, time)
+            restart(head, time if mail else min(time, head[LAST_MAIL]))
         if time > head[CLOCK] + DAY and not sure:
             if time == head[_LEAP] and not mail:
                 continue

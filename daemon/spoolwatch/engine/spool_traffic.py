@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from spoolwatch.config.postfix import FALSE_ALERTS_PER_WEEK
 from spoolwatch.engine.silence import Silence
-from spoolwatch.engine.traffic_contacts import Contacts
 from spoolwatch.engine.traffic_panel import Case, Panel, flood_features, placed
 from spoolwatch.engine.traffic_stories import tell_flood
 from spoolwatch.events import Finding, Kind, Messages, Outlook, Shelf, Verdicts
@@ -53,8 +52,7 @@ def _tell(case: Case[Arrival], finding: Finding) -> None:
 
 class SpoolTrafficJudge:
     def __init__(self, shelf: Shelf) -> None:
-        self._contacts = Contacts(shelf.within("contacts"))
-        self._mailboxes = Panel("flood", Arrival, _tell, FALSE_ALERTS_PER_WEEK, self._contacts, shelf.within("flood"))
+        self._mailboxes = Panel("flood", Arrival, _tell, FALSE_ALERTS_PER_WEEK, shelf.within("flood"))
         self._silence = Silence(shelf.within("silence"))
 
     def judge(self, batch: Messages) -> Verdicts:
@@ -64,7 +62,11 @@ class SpoolTrafficJudge:
         messages = map(batch.messages.__getitem__, places)
         arrivals = [Arrival(each.time, each.mailbox, each.sender, each.subject, each.place) for each in messages]
         findings = self._mailboxes.judge(arrivals, *flood_features([each.sender for each in arrivals])).findings
-        findings += self._silence.arrivals(np.array([each.time for each in arrivals], float))
+        times = np.array([each.time for each in arrivals], float)
+        if batch.history:
+            self._silence.stored(times)
+        else:
+            findings += self._silence.arrivals(times)
         return placed(Verdicts(sorted(findings, key=lambda finding: finding.item)), places)
 
     def tick(self, now: float) -> list[Finding]:
@@ -81,5 +83,4 @@ class SpoolTrafficJudge:
 
     def save(self) -> None:
         self._mailboxes.save()
-        self._contacts.save()
         self._silence.save()

@@ -7,13 +7,14 @@ import numpy as np
 from spoolwatch.config.postfix import PostfixSettings
 from spoolwatch.engine.flow import Flow, FlowJudge
 from spoolwatch.engine.silence import Silence
-from spoolwatch.engine.traffic_contacts import CONTACT, NAMES, NETWORK, Contacts
+from spoolwatch.engine.traffic_contacts import CONTACT, KEY, NAMES, NETWORK
 from spoolwatch.engine.traffic_levels import BOUNCES, CHANNELS, DEFERRALS, MESSAGES, NETWORKS, STRANGERS, VOLUME
 from spoolwatch.engine.traffic_panel import Panel, checksums, flood_features, merged, placed
 from spoolwatch.engine.traffic_stories import network_of, tell_delivery, tell_logged_flood, tell_sender
 from spoolwatch.events import Finding, Floats, Kind, Outlook, Shelf, Traffic, Verdicts
 from spoolwatch.traffic_events import Attempt, Bounced, Received, Sent
 
+_SIDES: dict[type, int] = {Sent: 0, Bounced: 0, Received: 1, Attempt: 2}
 _COLLEAGUE = 0.25  # how new one of our own mailboxes can be to a login
 _FAILURE_WEIGHT = 0.5  # failures come in pairs: whoever gets a bounce tries again
 
@@ -25,29 +26,28 @@ def _part_of_message(recipients: Floats) -> Floats:
 
 class TrafficJudge:
     def __init__(self, settings: PostfixSettings, shelf: Shelf) -> None:
-        self._contacts = Contacts(shelf.within("contacts"))
-        shared = settings.false_alerts_per_week, self._contacts
-        self._senders = Panel("sender", Sent | Bounced, tell_sender, *shared, shelf.within("sender"))
-        self._mailboxes = Panel("flood", Received, tell_logged_flood, *shared, shelf.within("flood"))
-        self._host = Panel("delivery", Attempt, tell_delivery, *shared, shelf.within("delivery"))
+        rate = settings.false_alerts_per_week
+        self._senders = Panel("sender", Sent | Bounced, tell_sender, rate, shelf.within("sender"))
+        self._mailboxes = Panel("flood", Received, tell_logged_flood, rate, shelf.within("flood"))
+        self._host = Panel("delivery", Attempt, tell_delivery, rate, shelf.within("delivery"))
         self._panels: dict[Kind, Panel[Any]] = {
             each.kind: each for each in (self._senders, self._mailboxes, self._host)
         }
         self._silence, self._flow = Silence(shelf.within("silence")), FlowJudge(shelf.within("flow"))
 
     def judge(self, batch: Traffic) -> Verdicts:
-        places: dict[type, list[int]] = {Sent: [], Received: [], Attempt: []}
-        places[Bounced] = places[Sent]
-        for place, event in enumerate(batch.events):
-            places[type(event)].append(place)
-        parts = []
-        for shape, judge in (
-            (Sent, self._judge_senders),
-            (Received, self._judge_mailboxes),
-            (Attempt, self._judge_host),
-        ):
-            if places[shape]:
-                parts.append(placed(judge([batch.events[place] for place in places[shape]]), places[shape]))
+        sides = np.array([_SIDES[type(event)] for event in batch.events], np.int8)
+        outgoing, incoming, attempts = (np.flatnonzero(sides == side).tolist() for side in range(3))
+        sent, received, tried = (list(map(batch.events.__getitem__, each)) for each in (outgoing, incoming, attempts))
+        parts, introductions = [], np.zeros((len(received), 4))
+        if received:
+            weights, names = flood_features([event.sender for event in received])
+            parts.append(placed(part := self._mailboxes.judge(received, weights, names), incoming))
+            introductions.T[:] = np.searchsorted(outgoing, incoming), names[:, KEY], names[:, CONTACT], part.times
+        if sent or received:
+            parts.append(placed(self._judge_senders(sent, introductions), outgoing))
+        if tried:
+            parts.append(placed(self._judge_host(tried), attempts))
         verdicts = merged(parts)
         if batch.until is not None:
             verdicts.findings += self._silence.logged(batch.until)
@@ -70,12 +70,11 @@ class TrafficJudge:
     def save(self) -> None:
         for panel in self._panels.values():
             panel.save()
-        self._contacts.save()
         self._silence.save()
         self._flow.save()
 
-    def _judge_senders(self, events: list[Sent | Bounced]) -> Verdicts:
-        is_sent = np.array([type(event) is Sent for event in events])
+    def _judge_senders(self, events: list[Sent | Bounced], introductions: Floats) -> Verdicts:
+        is_sent = np.array([type(event) is Sent for event in events], bool)
         sent = [event for event in events if type(event) is Sent]
         recipients = np.array([event.recipients for event in events], float)
         part, weights = _part_of_message(recipients), np.zeros((len(events), CHANNELS))
@@ -87,10 +86,7 @@ class TrafficJudge:
         names = np.zeros((len(events), NAMES), np.uint32)
         names[is_sent, CONTACT] = checksums([event.recipient for event in sent])
         names[is_sent, NETWORK] = checksums([network_of(event.client) for event in sent])
-        return self._senders.judge(events, weights, names)
-
-    def _judge_mailboxes(self, events: list[Received]) -> Verdicts:
-        return self._mailboxes.judge(events, *flood_features([event.sender for event in events]))
+        return self._senders.judge(events, weights, names, introductions)
 
     def _judge_host(self, events: list[Attempt]) -> Verdicts:
         weights = np.zeros((len(events), CHANNELS))

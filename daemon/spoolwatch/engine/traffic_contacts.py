@@ -10,7 +10,7 @@ from spoolwatch.events import Flags, Floats, Hashes, Shelf
 from spoolwatch.models.compiled import leaf
 
 KEY, CONTACT, NETWORK, NAMES = range(4)
-_WAYS, _BUCKET_BITS, _PAGE = 4, 19, 256
+_WAYS, _BUCKET_BITS, _PAGE = 4, 18, 256
 MOST_CONTACTS = _WAYS << _BUCKET_BITS
 # An entry: 20 bits of fingerprint, 11 of the day last seen, and whether that was during an incident.
 _DAYS = 1 << 11
@@ -38,7 +38,7 @@ class Contacts:
 
 @leaf
 def _find(table: Hashes, owner: int, name: int, day: int) -> tuple[int, int, int]:
-    """The @kernel look-up: where the pair is or would go, its fingerprint, and its age in days or -1."""
+    """The look-up: where the pair is or would go, its fingerprint, and its age in days or -1."""
     mixed = np.uint64(owner) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(name)
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
@@ -61,6 +61,14 @@ def _write(table: Hashes, changed: Flags, at: int, fingerprint: int, day: int, s
     entry = fingerprint << 12 | day % _DAYS << 1 | suspect
     if table[at] != entry:
         table[at], changed[at // _PAGE] = entry, True
+
+
+@leaf
+def introduce(table: Hashes, changed: Flags, key: int, contact: int, day: int) -> None:
+    """The contact has written to the key, so an answer goes to no stranger, whatever the login is called."""
+    for owner in (key, _ANYONE):
+        at, fingerprint, age = _find(table, owner, contact, day)
+        _write(table, changed, at, fingerprint, day, age >= 0 and table[at] & 1 == 1)
 
 
 @leaf

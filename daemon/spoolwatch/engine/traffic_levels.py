@@ -48,7 +48,7 @@ _SETTLING_IN = 7 * DAY  # a new key's contacts and networks are all new
 
 @leaf
 def _stabilised(count: float) -> float:
-    """The @kernel scale on which a negative binomial count has unit variance."""
+    """The scale on which a negative binomial count has unit variance."""
     return 2 * math.sqrt(_CLUMPING) * math.asinh(math.sqrt(count / _CLUMPING))
 
 
@@ -72,6 +72,14 @@ def clear(values: Floats) -> None:
 
 
 @leaf
+def others_bouncing(everyone: Floats, levels: Floats, weights: Floats, elapsed: float) -> float:
+    """Adds the event to `everyone`, the bounces and messages of all keys at the middle scale."""
+    kept, own = math.exp(-elapsed / SCALES[1]), levels[CHANNELS:]
+    everyone[0], everyone[1] = everyone[0] * kept + weights[BOUNCES], everyone[1] * kept + weights[MESSAGES]
+    return float(min((everyone[0] - own[BOUNCES]) / (abs(everyone[1] - own[MESSAGES]) + _CROWD_MESSAGES), 0.99))
+
+
+@leaf
 def add_event(levels: Floats, stint: Floats, weights: Floats, elapsed: float) -> None:
     for scale in range(_SCALES):
         kept = math.exp(-elapsed / SCALES[scale])
@@ -83,10 +91,11 @@ def add_event(levels: Floats, stint: Floats, weights: Floats, elapsed: float) ->
 
 
 @leaf
-def fill_record(levels: Floats, stint: Floats, baseline: Floats, owed: float, record: Floats) -> int:
+def fill_record(levels: Floats, stint: Floats, baseline: Floats, owed: float, bouncing: float, record: Floats) -> int:
     """Writes each channel's largest residual over the scales; returns the shortest scale that shows most of them.
 
-    `owed` is volume that an outage held back. The stint keeps the peaks.
+    `owed` is volume that an outage held back, and `bouncing` the share of others' mail that bounces.
+    The stint keeps the peaks.
     """
     clear(record)
     best, best_size = 0, 0.0
@@ -97,6 +106,10 @@ def fill_record(levels: Floats, stint: Floats, baseline: Floats, owed: float, re
         for channel in range(FEATURES):
             if channel == VOLUME:
                 residual = _stabilised(volume) - baseline[_BARS + scale]
+            elif channel == BOUNCES and level[VOLUME] > 0:
+                # A sender is not to blame when old contacts bounce, or when everyone's mail does.
+                usual = max(baseline[_SHARES + channel], bouncing)
+                residual = _share_residual(min(level[channel], level[STRANGERS]), level[MESSAGES], usual)
             else:
                 residual = _share_residual(level[channel], level[MESSAGES], baseline[_SHARES + channel])
             stint[_RESIDUALS + channel] = max(stint[_RESIDUALS + channel], residual)

@@ -19,6 +19,8 @@ from spoolwatch.packing import pack, unpack
 from spoolwatch.wording import duration
 
 MOST_RECENT = 10_000
+_WATCHED = {"sender": "outgoing mail", "flood": "incoming mail", "delivery": "mail"}
+_NO_ONE = np.zeros((0, 4))
 # A few strangers' messages harm no one, so a mailbox needs more of them than a login does.
 _FLOOD_WEIGHT = 0.4
 # Bursts that anyone may have, however quiet: a morning's replies, or a build server's complaints.
@@ -129,12 +131,11 @@ class _Recent(Generic[Event]):
 
 
 class Panel(Generic[Event]):
-    def __init__(
-        self, kind: Kind, shape: Any, tell: Teller[Event], false_per_week: float, contacts: Contacts, shelf: Shelf
-    ) -> None:
+    def __init__(self, kind: Kind, shape: Any, tell: Teller[Event], false_per_week: float, shelf: Shelf) -> None:
         """`shape` is the type of the events."""
         self.kind: Kind = kind
-        self._tell, self._false_per_week, self._contacts, self._shelf = tell, false_per_week, contacts, shelf
+        self._tell, self._false_per_week, self._shelf = tell, false_per_week, shelf
+        self._contacts = Contacts(shelf.within("contacts"))
         self._bank = Bank(shelf.within("keys"), scoring.ROW_WIDTH)
         self._recent = _Recent[Event](shelf.within("recent"), shape)
         stored = shelf.get(b"shared")
@@ -143,8 +144,13 @@ class Panel(Generic[Event]):
         self._scratch = np.zeros(FEATURES), new_work(FEATURES, scoring.COMPONENTS)
         self._changed = False
 
-    def judge(self, events: Sequence[Event], weights: Floats, names: Hashes) -> Verdicts:
-        """`weights` has a row per event and a column per channel, as if the event's `names` were new."""
+    def judge(
+        self, events: Sequence[Event], weights: Floats, names: Hashes, introductions: Floats = _NO_ONE
+    ) -> Verdicts:
+        """`weights` has a row per event and a column per channel, as if the event's `names` were new.
+
+        It fills in the keys among the `names`.
+        """
         count, keys = len(events), [event.key for event in events]
         distinct = {key: code for code, key in enumerate(dict.fromkeys(keys))}
         codes = np.fromiter(map(distinct.__getitem__, keys), np.intp, count)
@@ -154,7 +160,7 @@ class Panel(Generic[Event]):
         delays = np.array([event.delay for event in events], float)
         scores, steps, notes = np.empty(count), np.empty(count, np.int32), np.empty((count, scoring.NOTE_WIDTH))
         known = self._bank.state, slots, self._shared, self._contacts.table, self._contacts.changed
-        seen = times, delays, names, weights
+        seen = times, delays, names, weights, introductions
         scoring.score_events(*known, *seen, self._false_per_week, *self._scratch, scores, steps, notes)
         self._changed = True
 
@@ -172,11 +178,16 @@ class Panel(Generic[Event]):
 
     def warming(self) -> list[str]:
         left = scoring.WARM_UP - self._shared[scoring.AGE]
-        return [f"No {self.kind} alerts until {duration(left)} more of such mail has been seen."] if left > 0 else []
+        return (
+            [f"No {self.kind} alerts until {duration(left)} more of {_WATCHED[self.kind]} has been seen."]
+            if left > 0
+            else []
+        )
 
     def save(self) -> None:
         if self._changed:
             self._bank.save()
+            self._contacts.save()
             self._recent.save()
             self._shelf.put(b"shared", pack(self._shared))
             self._changed = False

@@ -7,7 +7,7 @@ by its size, whichever way it runs, so a wrong time stamp costs a key its presen
 
 import math
 
-from spoolwatch.engine.traffic_contacts import weigh_contact
+from spoolwatch.engine.traffic_contacts import introduce, weigh_contact
 from spoolwatch.engine.traffic_levels import (
     BASELINE_WIDTH,
     DAY,
@@ -24,6 +24,7 @@ from spoolwatch.engine.traffic_levels import (
     fill_record,
     learn_crowd,
     learn_own,
+    others_bouncing,
     set_baseline,
     usual_peak,
     usual_share,
@@ -50,7 +51,8 @@ _HISTORY = _BASELINE + BASELINE_WIDTH
 ROW_WIDTH = _HISTORY + HISTORY_WIDTH
 
 # What the keys share.
-LEAST_PEAK, AGE, _AGED_AT, _LATEST, _OUTAGE, _OUTAGE_END, _WEEKLY_STINTS, _CROWD = range(8)
+LEAST_PEAK, AGE, _AGED_AT, _LATEST, _OUTAGE, _OUTAGE_END, _WEEKLY_STINTS, _EVERYONE = range(8)
+_CROWD = _EVERYONE + 2
 _CALIBRATION = _CROWD + HISTORY_WIDTH
 _MIXTURE = _CALIBRATION + CALIBRATION_WIDTH
 
@@ -74,8 +76,8 @@ def shared_width() -> int:
 
 
 @leaf
-def _pass_time(shared: Floats, time: float) -> None:
-    """The @kernel clock: the source's age, to which a leap adds little, and its latest outage."""
+def _pass_time(shared: Floats, time: float) -> float:
+    """Keeps the source's age, to which a leap adds little, and its latest outage; returns the time gone by."""
     if shared[_LATEST] == 0:
         shared[_AGED_AT] = shared[_LATEST] = time
     if abs(time - shared[_AGED_AT]) >= HOUR / 2:
@@ -88,6 +90,7 @@ def _pass_time(shared: Floats, time: float) -> None:
         shared[_OUTAGE], shared[_OUTAGE_END] = min(gap, 5 * DAY), time
     if gap > 0 or gap < -DAY:
         shared[_LATEST] = time
+    return float(max(gap, 0.0))
 
 
 @leaf
@@ -113,15 +116,10 @@ def _learn_stint(row: Floats, shared: Floats, elapsed: float, record: Floats, wo
             size += record[channel] ** 2
         for channel in range(FEATURES):
             record[channel] *= min(1.0, _LARGEST_LESSON / math.sqrt(size + 1e-9))
-        learn_score(shared[_CALIBRATION:], _surprise(mixture, record, work))
+        learn_score(shared[_CALIBRATION:], -score_row(mixture, record, work))
         learn_row(mixture, record, work, COMPONENTS, 1.0, _MEMORY, _FLOOR)
     learn_own(row[_HISTORY:], stint, elapsed)
     learn_crowd(shared[_CROWD:], stint)
-
-
-@leaf
-def _surprise(mixture: Floats, record: Floats, work: Floats) -> float:
-    return -score_row(mixture, record, work)
 
 
 @leaf
@@ -220,6 +218,7 @@ def score_events(
     delays: Floats,
     names: Hashes,
     weights: Floats,
+    introductions: Floats,
     false_per_week: float,
     record: Floats,
     work: Floats,
@@ -227,10 +226,20 @@ def score_events(
     steps: Ints,
     notes: Floats,
 ) -> None:
-    """Fills `scores` and `steps`, and `notes` where the step is not NOTHING. `weights` come back scaled by novelty."""
-    for event in range(len(slots)):
+    """Fills `scores` and `steps`, and `notes` where the step is not NOTHING. `weights` come back scaled by novelty.
+
+    An introduction is the number of the event that it precedes, a key, a contact and a time.
+    """
+    met = 0
+    for event in range(len(slots) + 1):
+        while met < len(introductions) and introductions[met, 0] <= event:
+            _, key, contact, time = introductions[met]
+            introduce(contacts, changed, int(key), int(contact), int(time // DAY))
+            met += 1
+        if event == len(slots):
+            return
         row, time, arrival = rows[slots[event]], times[event], times[event] - delays[event]
-        _pass_time(shared, time)
+        gap = _pass_time(shared, time)
         elapsed = arrival - row[_LAST]
         if -_SKEW <= elapsed <= 0:
             elapsed = 0.0
@@ -251,10 +260,11 @@ def score_events(
         add_event(row[_LEVELS:], row[_STINT:], weights[event], elapsed)
         # A day's mail comes in about eight hours.
         owed = usual_peak(row[_HISTORY:], shared[_CROWD:], len(SCALES) - 1) * _outage(shared, time) / (8 * HOUR)
-        scale = fill_record(row[_LEVELS:], row[_STINT:], row[_BASELINE:], owed, record)
+        bouncing = others_bouncing(shared[_EVERYONE:], row[_LEVELS:], weights[event], gap)
+        scale = fill_record(row[_LEVELS:], row[_STINT:], row[_BASELINE:], owed, bouncing, record)
         _temper(shared, record)
         # Where the past has been more regular than chance allows, the mixture's own tail is the safer one.
-        score = rarity(shared[_CALIBRATION:], _surprise(shared[_MIXTURE:], record, work))
+        score = rarity(shared[_CALIBRATION:], -score_row(shared[_MIXTURE:], record, work))
         score = 0.0 if row[_TRUSTED] else min(score, distance_of(work) / (2 * math.log(10)))
         scores[event], row[_CALM], steps[event] = score, score < 1, NOTHING
         if score > math.log10(max(shared[_WEEKLY_STINTS], _FEWEST_WEEKLY_STINTS) / false_per_week):

@@ -133,4 +133,6 @@ class JournalSource:
             raise _JournalError("this user must be in the group systemd-journal")
         if not more and (status or "No journal files" in complaint):
             raise _JournalError(complaint or f"it ended with status {status}")
+        if not lines and self._folder and not any(self._folder.rglob("*.journal")):
+            raise _JournalError(f"No journal files are in {self._folder}")
         return [entry for entry in map(self._decoder.decode, lines) if entry.cursor != cursor], more

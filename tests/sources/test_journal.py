@@ -1,0 +1,98 @@
+import shutil
+import subprocess
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from spoolwatch.config.postfix import PostfixSettings
+from spoolwatch.features.postfix import PostfixExtractor
+from spoolwatch.sources import journal
+from spoolwatch.sources.journal import JournalSource
+from spoolwatch.traffic_events import Sent
+from tests.support import require
+
+WRITER = Path("/lib/systemd/systemd-journal-remote")
+START = 1_760_000_000
+
+
+class Journal:
+    """Real journal files, read by the real journalctl. Every read is a restart."""
+
+    def __init__(self, folder, shelf):
+        self.settings, self._shelf = PostfixSettings(name="log", journal=True, path=folder), shelf
+        self._seconds = count(1)
+        self.now = START
+
+    def write(self, *messages, program="postfix/smtpd", facility=2, file="a"):
+        export = b""
+        for message in messages:
+            second = next(self._seconds)
+            self.now = START + second
+            export += (
+                f"__REALTIME_TIMESTAMP={self.now}000000\n__MONOTONIC_TIMESTAMP={second}000000\n_BOOT_ID={'1' * 32}\n"
+                f"_HOSTNAME=mx\nSYSLOG_FACILITY={facility}\nSYSLOG_IDENTIFIER={program}\nMESSAGE\n"
+            ).encode()
+            export += len(message).to_bytes(8, "little") + message + b"\n\n"
+        output = f"--output={self.settings.path}/{file}.journal"
+        subprocess.run([WRITER, output, "-"], input=export, check=True, capture_output=True)
+
+    def read(self):
+        source = JournalSource(self.settings, self._shelf)
+        reading = source.read(self.now)
+        source.save()
+        return reading
+
+
+def said(reading):
+    return [line.partition(b": ")[2] for lines in reading.items for line in lines.data.splitlines()]
+
+
+@pytest.fixture
+def host(tmp_path, shelf):
+    require(WRITER.exists() and shutil.which("journalctl"), "journalctl and systemd-journal-remote")
+    return Journal(tmp_path, shelf)
+
+
+def test_history_then_each_new_entry_once(host):
+    host.write(b"one", b"two")
+    first = host.read()
+    assert (said(first), first.history, first.problem) == ([b"one", b"two"], True, "")
+    assert said(host.read()) == []
+    host.write(b"not mail", program="sshd", facility=4)
+    host.write(b"three\nand \xff more")
+    later = host.read()
+    assert (said(later), later.history, later.items[0].first_line) == (["three and \ufffd more".encode()], False, 3)
+
+
+def test_every_instance_is_read_and_understood(host, shelf):
+    host.write(b"A1: client=pc[192.0.2.1], sasl_username=ann", program="postfix-out/submission/smtpd")
+    host.write(b"A1: to=<b@far.test>, relay=none, delay=1, status=sent (ok)", program="postfix-out/smtp")
+    (batch,) = PostfixExtractor(host.settings, shelf.within("lines")).extract(host.read().items)
+    assert [(event.key, event.time) for event in batch.events if isinstance(event, Sent)] == [("ann", START + 2)]
+
+
+def test_a_long_history_comes_in_turns_and_ends_where_it_did_at_first(host, monkeypatch):
+    monkeypatch.setattr(journal, "_BYTES_PER_TURN", 2000)
+    host.write(*(b"%d" % number for number in range(30)))
+    readings = [host.read()]
+    host.write(b"live")
+    while readings[-1].more:
+        readings.append(host.read())
+    assert len(readings) > 3
+    assert [line for each in readings if each.history for line in said(each)] == [b"%d" % n for n in range(30)]
+    assert [line for each in readings if not each.history for line in said(each)] == [b"live"]
+
+
+def test_nothing_is_skipped_when_the_cursor_has_been_rotated_away(host):
+    host.write(b"old")
+    host.read()
+    host.write(b"new", b"newer", file="b")
+    (host.settings.path / "a.journal").unlink()
+    assert said(host.read()) == [b"new", b"newer"]
+
+
+def test_no_journal_and_no_journalctl_are_problems(host, monkeypatch):
+    assert "No journal files" in host.read().problem
+    monkeypatch.setenv("PATH", str(host.settings.path))
+    assert "journalctl" in host.read().problem
