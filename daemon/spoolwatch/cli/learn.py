@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from spoolwatch.cli.common import config_at, config_option, existing_path, json_option, print_json, progress, say
 from spoolwatch.config import Config
+from spoolwatch.config.fleet import FleetSettings
 from spoolwatch.events import Label, Lesson, Message, SpoolwatchError
 from spoolwatch.store.database import open_state
 from spoolwatch.wording import counted, inert
@@ -54,6 +57,25 @@ def _batch(messages: Iterator[Message]) -> list[Message]:
     return batch
 
 
+def _teach_fleet(fleet: FleetSettings, messages: Iterator[Message], lesson: Lesson, as_json: bool) -> None:
+    from spoolwatch.pipeline.fleet_client import FleetClient
+
+    sent = 0
+    with closing(FleetClient(fleet)) as client, progress("Sending") as show:
+        while batch := _batch(messages):
+            readable = [structs.replace(each, lesson=lesson) for each in batch if each.content is not None]
+            for each in readable:
+                each.content.sort()  # the order of its words stays on this host
+            client.teach(readable)
+            show(sent := sent + len(readable))
+    if not sent:
+        raise SpoolwatchError("no message could be read")
+    if as_json:
+        print_json({"messages": sent, "sent": sent})
+    else:
+        say(f"{counted(sent, 'message')} sent to every worker; `spoolwatch status` on a worker shows the counts.")
+
+
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=existing_path)
 @click.option("--spam", is_flag=True, help="They are spam.")
@@ -79,6 +101,9 @@ def learn(
 
     label: Label | None = "spam" if spam else "ham" if ham else None
     lesson, messages = Lesson(label, "operator"), read_messages(paths, config)
+    if config.fleet:
+        _teach_fleet(config.fleet, messages, lesson, as_json)
+        return
     outcomes: Counter[str] = Counter()
     with open_state(config.state_dir, create=True) as database, progress("Learning") as show:
         parts = Parts(database, config)

@@ -120,6 +120,7 @@ class Pipeline:
                 stream.take(batch, self._listener)
             for answer in reading.answers:
                 alerts.add_answer(self._database, answer)
+                self._apply_answers()
             if self._live:
                 stream.check_sight(now)
         return any(stream.feed.behind for stream in self.streams.values())
