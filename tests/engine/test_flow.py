@@ -119,6 +119,13 @@ def test_the_view_follows_the_working_day(shelf):
     assert mornings[1:] == pytest.approx([8] * 19, abs=0.2)
 
 
+def test_a_new_stream_has_only_the_regime_that_it_has_seen(shelf):
+    judge = FlowJudge(shelf)
+    judge.judge(flow(arrivals(5000, 0, 300)))
+    (view,) = judge.outlook().regimes
+    assert view.regimes[view.current].stationary > 0.98
+
+
 def test_wrong_dates_and_long_gaps_do_not_blind_it(shelf):
     judge = FlowJudge(shelf)
     judge.judge(flow(office(2000, 10)))

@@ -117,12 +117,14 @@ def describe_regimes(
     """The regimes in use, given a name and a description for each, and their transition matrix."""
     used, past = len(words), _past(ledger)
     transition, current = transition_weights(chain, len(past))[:used, :used].copy(), int(ledger[CURRENT])
+    steps = past[:used, _STEPS] + np.where(np.arange(used) == current, max(ledger[STAYED], 1), 0)
+    # Moves into a regime that has never been seen are only the prior's guess.
+    transition *= np.where((steps > 0) | np.eye(used, dtype=bool), 1, 1e-3)
     # The present visit is counted as ending now, or a regime that has never been left would seem to last for ever.
     entries = np.where(np.arange(used) == current, 0, transition[:, current])
     unended = transition[:, current].sum() - transition[current].sum()
     transition[current] += entries / max(entries.sum(), 1e-9) * min(max(unended, 0), 1)
     transition /= transition.sum(axis=1, keepdims=True)
-    steps = past[:used, _STEPS] + np.where(np.arange(used) == current, max(ledger[STAYED], 1), 0)
     figures = np.column_stack([stationary(transition), steps / steps.sum(), dwell(transition) * step_size]).tolist()
     regimes = [
         Regime(name, description, share, observed, lasts if math.isfinite(lasts) else None)

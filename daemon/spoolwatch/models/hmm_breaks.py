@@ -140,7 +140,7 @@ def _significance(rows: int) -> float:
     return 2.2 * math.log(rows) + 5 + 70 / rows
 
 
-def _echo(series: Floats) -> float:
+def echo(series: Floats) -> float:
     """How many fields share the same noise at most: a chance break in that noise is counted in each of them."""
     changes = np.diff(series[:, :_GRID])
     changes /= np.linalg.norm(changes, axis=1, keepdims=True) + 1e-300
@@ -158,7 +158,7 @@ def find_breaks(series: Floats) -> tuple[Partition, Floats]:
     rows, variances = series.shape[1], series.var(axis=1)
     shortest, seasonal = 3 if rows < 50 else 4 if rows < 300 else 5, (1 - variances).clip(0)
     noise = np.maximum(0.3 * np.minimum(np.diff(series).var(axis=1) / 2, variances), 1e-6)
-    significance = _significance(rows) * _echo(series)
+    significance = _significance(rows) * echo(series)
     # A short series that is plainly not noise has too few rows to prove a break, and is judged by eye.
     ceiling = np.where((rows < 40) & (autocorrelation(series) > 0.55), 1.5 * math.log(rows) * len(series), np.inf)
     # From too many breaks upwards: with too few, the missing ones would pass for autocorrelation.

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from spoolwatch.events import Floats, Ints
 from spoolwatch.models.hmm import HiddenMarkovModel
-from spoolwatch.models.hmm_breaks import Partition, autocorrelation, find_breaks, fitted, partition
+from spoolwatch.models.hmm_breaks import Partition, autocorrelation, echo, find_breaks, fitted, partition
 from spoolwatch.models.hmm_chain import stationary
 from spoolwatch.models.hmm_cleaning import cleaned, season, standardised
 
@@ -95,7 +95,7 @@ def _with_changes_of_spread(series: Floats, found: Partition, prices: Floats) ->
         sizes = abs(found.residuals[white & (slopes == 0), first:end])
         if end - first < 40 or not len(roots := standardised(np.sqrt(sizes))):
             continue
-        price = np.full(len(roots), 3.5 * math.log(series.shape[1]) + 4)
+        price = np.full(len(roots), (3.5 * math.log(series.shape[1]) + 4) * echo(roots))
         bounds = partition(roots, price, 20, slope_price=math.inf).bounds
         levels = np.log(np.add.reduceat(sizes, bounds[:-1], axis=1) / np.diff(bounds) + 1e-9)
         cuts.update((first + bounds[1:-1][abs(np.diff(levels)).max(axis=0) > math.log(_SPREAD_RATIO)]).tolist())
