@@ -141,6 +141,7 @@ def test_an_incident_opens_at_once_ends_and_is_not_learned(random):
         assert verdicts.flagged[:150].all() and first.item == 0 and first.summary
         assert [finding for finding in verdicts.findings if finding.ends] == [last]
         assert last.evidence == {"outcome": "back to normal"}
+        assert last.item >= 179  # findings are merged by item, so an end must carry its own
 
 
 @pytest.mark.parametrize(("shift", "spread"), [(12, 1), (1e6, 1), (0, 50)])

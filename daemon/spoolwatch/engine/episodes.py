@@ -89,7 +89,7 @@ def findings_of(
         if event in (TOLD, SETTLED):
             finding.summary, finding.evidence = tell(row)
         elif event != FOLDED:
-            finding.ends, finding.count, finding.item = True, 0, -1
+            finding.ends, finding.count = True, 0
             finding.evidence = {"outcome": "back to normal" if event == ENDED else "taken as the new normal"}
         findings.append(finding)
     return findings
