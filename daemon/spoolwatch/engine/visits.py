@@ -121,8 +121,8 @@ def describe_regimes(
     # Moves into a regime that has never been seen are only the prior's guess.
     transition *= np.where((steps > 0) | np.eye(used, dtype=bool), 1, 1e-3)
     # The present visit is counted as ending now, or a regime that has never been left would seem to last for ever.
-    entries = np.where(np.arange(used) == current, 0, transition[:, current])
-    unended = transition[:, current].sum() - transition[current].sum()
+    entries = np.where((np.arange(used) == current) | (steps == 0), 0, transition[:, current])
+    unended = entries.sum() - (transition[current].sum() - transition[current, current])
     transition[current] += entries / max(entries.sum(), 1e-9) * min(max(unended, 0), 1)
     transition /= transition.sum(axis=1, keepdims=True)
     figures = np.column_stack([stationary(transition), steps / steps.sum(), dwell(transition) * step_size]).tolist()
