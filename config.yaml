@@ -32,6 +32,6 @@ notify:
   # command: []           # a program and its arguments; it gets the alert as JSON on standard input
   # least_severity: warning
 
-# Prometheus metrics are served only once a port is given, such as 9743.
+# Prometheus metrics are served only once a port is given, such as 9464.
 metrics:
   # address: 127.0.0.1

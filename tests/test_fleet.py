@@ -6,12 +6,15 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from benchmarks.traffic_site import DAY, MONDAY, Post, Site, log_of
 from spoolwatch.cli.demo_data import Scene
 from spoolwatch.config.fleet import FleetSettings
+from spoolwatch.config.loading import load_config
+from spoolwatch.pipeline.roles import command_for
 from spoolwatch.sources.fleet.broker import Broker
 from tests.broker import PROGRAM, Cluster
 from tests.support import (
@@ -267,6 +270,11 @@ def test_a_host_that_is_set_up_otherwise_is_refused(fleet):
     host = fleet.host("mx0", ROWS, partitions=5)
     assert "4 partitions" in invoke("forward", "--once", "--config", host, code=1).stderr
     assert "spoolwatch forward" in invoke("run", "--once", "--config", host, code=2).stderr
+
+
+@pytest.mark.parametrize(("name", "command"), [("forwarder", "forward"), ("worker", "run")])
+def test_the_shipped_examples_are_valid(name, command):
+    assert command_for(load_config(Path(__file__).parents[1] / "deploy" / "fleet" / f"{name}.yaml")) == command
 
 
 def test_credentials_and_tls_work_and_stay_out_of_the_log(tmp_path):

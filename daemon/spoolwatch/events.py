@@ -271,7 +271,7 @@ class Verdicts(Struct):
     findings: list[Finding] = field(default_factory=list)
     """In the order of the items that led to them."""
     anomaly_score: Floats | None = None
-    """-log10 of how often a normal item is expected to be this strange."""
+    """About -log10 of how often a normal item is this strange; higher than that where a field has heavy tails."""
     flagged: Flags | None = None
     regime: Ints | None = None
     spam_score: Floats | None = None
