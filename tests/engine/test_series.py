@@ -106,7 +106,7 @@ def test_an_incident_keeps_its_worst_summary_and_ends_soon_after_the_values_are_
     verdicts = judged(values, rate=None)
     *continuing, end = [found for found in verdicts.findings if 800 <= (found.time - MONDAY) / 300 < 900]
     assert all("f0 is 520," in found.summary for found in continuing if found.summary)
-    assert end.ends and end.time == clock(1000)[800 + length + 30]
+    assert end.ends and end.item == 800 + length + 30
 
 
 def test_an_anomaly_names_its_field_with_seen_against_usual():

@@ -93,10 +93,7 @@ class SeriesJudge:
             fields = self._blamed(batch, row, values[row], causes[told.searchsorted(row)])
             return tell_fields("record", key_of(row), fields, place_of(batch, row))
 
-        findings = findings_of(events, batch.times, key_of, tell)
-        for finding, row in zip(findings, np.flatnonzero(events).tolist(), strict=True):
-            finding.item = row  # an end too, since findings are merged in the order of their items
-        return Verdicts(findings, scores, flags)
+        return Verdicts(findings_of(events, batch.times, key_of, tell), scores, flags)
 
     def _blamed(self, batch: Records, row: int, values: Floats, causes: Floats) -> list[dict[str, Any]]:
         fields = []
