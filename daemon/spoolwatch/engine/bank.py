@@ -104,7 +104,8 @@ class Bank:
         freed: list[int] = spare[np.argsort(self._used[spare], kind="stable")][
             : min(needed, held + needed - fit)
         ].tolist()
-        self._write([slot for slot in freed if self._used[slot] > self._saved_turn])
+        if unsaved := [slot for slot in freed if self._used[slot] > self._saved_turn]:
+            self._write(unsaved)
         for slot in freed:
             self._slots.pop(self._keys[slot], None)
         total = held + needed - len(freed)

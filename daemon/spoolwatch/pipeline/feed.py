@@ -22,7 +22,7 @@ from spoolwatch.events import (
 from spoolwatch.store import activity
 from spoolwatch.store.database import Database
 from spoolwatch.store.retention import MOST_REJECTIONS
-from spoolwatch.wording import counted
+from spoolwatch.wording import counted, inert
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ class Feed:
         self._database, self._extractor = database, extractor
         self.tally = activity.tally_of(database, self.name)
         self._saved = structs.replace(self.tally)
-        path = str(settings.path or "")
+        path = inert(str(settings.path or ""))
         self.tally.moved |= self.tally.checked is not None and self.tally.path != path
         self.tally.path = path
         self.complete_until = 0.0
@@ -52,6 +52,7 @@ class Feed:
     def read(self, now: float) -> Reading:
         reading, tally = self.source.read(now), self.tally
         reading.history |= tally.moved
+        reading.problem, reading.note = inert(reading.problem), inert(reading.note)  # paths need not be UTF-8
         tally.moved &= reading.more
         tally.behind_since = (tally.behind_since or now) if reading.more else None
         tally.note, tally.lost = reading.note, reading.lost
@@ -92,7 +93,7 @@ class Feed:
                 if message.delivery and message.rejected:
                     self._reject([Rejection(message.place, message.rejected)], now)
                 elif message.delivery:
-                    self._accept(1, max(message.time, self.tally.latest or 0))
+                    self._accept(1, max(message.time, min(self.tally.latest or 0, now)))
         elif batch.lines:
             self._accept(batch.lines, batch.until or self.tally.latest)
 

@@ -14,6 +14,7 @@ from spoolwatch.events import Answer, Source
 from spoolwatch.pipeline.feed import Feed
 from spoolwatch.pipeline.parts import Parts
 from spoolwatch.pipeline.stream import Listener, Stream
+from spoolwatch.pipeline.timekeeping import ClockWatch
 from spoolwatch.pipeline.warming import compile_kernels
 from spoolwatch.store import activity, alerts, retention
 from spoolwatch.store.database import Database
@@ -53,7 +54,7 @@ class Pipeline:
         self._live = finished is None
         self._tick_due, self._outlook_due, self._prune_due = map(_Every, (_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY))
         self._step_length, self._items_at_prune = _SHORTEST_STEP, 0
-        self._was_behind = False
+        self._was_behind, self._clock_watch = False, ClockWatch()
         self._parts = parts or Parts(database, config)
         with database.transaction():
             self._incidents = Incidents(database.shelf(INCIDENTS_SHELF))
@@ -114,6 +115,7 @@ class Pipeline:
     def _round(self) -> bool:
         # All are read before any is judged: a first start may compile for a while, and history ends at the first read.
         now = self._clock()
+        self._clock_watch.check(now)
         readings = [(stream, stream.feed.read(now)) for stream in self.streams.values()]
         for stream, reading in readings:
             for batch in stream.feed.extract(reading, now):

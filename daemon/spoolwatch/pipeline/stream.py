@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from spoolwatch.engine.incidents import Incidents
-from spoolwatch.events import Finding, Floats, Judge, Messages, Observations, Records, Rejections, Verdicts
+from spoolwatch.events import Finding, Floats, Judge, Messages, Observations, Records, Rejections, Traffic, Verdicts
 from spoolwatch.pipeline.feed import Feed
+from spoolwatch.pipeline.timekeeping import StampWatch
 from spoolwatch.store import activity
 from spoolwatch.store.database import Database
 
@@ -35,6 +36,7 @@ class Stream:
         self.name, self.feed, self.judge = feed.name, feed, judge
         self._database, self._incidents = database, incidents
         self._blind = incidents.open_keys(self.name, "blind")
+        self._stamps = StampWatch(self.name, feed.tally.latest)
 
     def take(self, batch: Observations, listener: Listener | None) -> None:
         verdicts = Verdicts() if isinstance(batch, Rejections) else self.judge.judge(batch)
@@ -99,3 +101,6 @@ class Stream:
         times = batch.times if isinstance(batch, Records) else times
         if times is not None and len(times):
             activity.add_trace(self._database, self.name, _trace(times, scores))
+            # Mail and untimed records are dated by their files, in any order.
+            if isinstance(batch, Traffic) or (isinstance(batch, Records) and batch.timed):
+                self._stamps.check(times, self.feed.tally.checked or 0.0)
