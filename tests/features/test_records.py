@@ -35,6 +35,23 @@ def test_of_two_time_fields_one_stays_a_feature():
     assert read("time,timestamp\n0.25,60\n") == [{"@time": 60, "time": 0.25}]
 
 
+@pytest.mark.parametrize("text", ["Date,x\n1970-01-02,1\n", '{"date": "1970-01-02", "x": 1}\n'])
+def test_a_lone_date_is_the_time(text):
+    assert read(text) == [{"x": 1, "@time": 86400}]
+
+
+def test_a_lone_date_that_is_none_names_the_setting():
+    assert "`none`, as `time`" in read("date,x\nmedjool,1\n")[0]
+    assert read("date,x\nmedjool,1\n", time="none") == [{"date": "medjool", "x": 1}]
+
+
+def test_a_row_of_totals_is_rejected_unless_the_word_recurs():
+    assert read("shop,x\na,1\nb,2\nTotal,3\nTotal,4\n")[2:] == [
+        "file:4: it is a row of totals",
+        {"x": 4, "shop": "Total"},
+    ]
+
+
 def test_a_time_of_day_joins_the_date_beside_it():
     assert read("Date,Time,x\n1970-01-02,00:01:00,1\n") == [{"@time": 86460, "x": 1}]
 

@@ -55,7 +55,7 @@ def test_a_counter_stays_one_as_it_passes_numbers_that_look_like_years():
 
 
 @pytest.mark.parametrize(
-    "cell", ["Total", "2024-02-30", "Jan 31 15:04:05", "15:04", "1e30", "2024-01-31 15:04 CST", "inf"]
+    "cell", ["soon", "2024-02-30", "Jan 31 15:04:05", "15:04", "1e30", "2024-01-31 15:04 CST", "inf"]
 )
 def test_what_is_no_time_rejects_its_row_alone(cell):
     before, rejected, after = times(1, cell, 3)

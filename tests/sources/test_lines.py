@@ -390,6 +390,39 @@ def test_a_file_being_compressed_is_not_taken_for_one_that_began_alike(log, tail
     assert read + tail.read() == ["a,b", "1,2", "a,b", "3,4"]
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("header", [[], ["name,value"]])
+@pytest.mark.parametrize(("total", "kept"), [(40, 20), (5000, 20), (5000, 3000), (300_000, 200_000)])
+def test_lines_removed_from_the_head_do_not_make_the_rest_count_again(log, tail, in_place, header, total, kept):
+    append(log, joined(["name,value", *numbered(0, total)]))
+    tail.read()
+    for end in total + 3, total + 6:
+        target = log if in_place else log.with_name(".scratch")
+        target.write_text(joined(header + numbered(end - 3 - kept, end)))
+        target.rename(log)
+        assert tail.read() == numbered(end - 3, end)
+        assert tail.items[-1].first_line == len(header) + kept + 1
+        tail.restart()
+
+
+def test_a_file_of_repeats_that_is_replaced_is_a_new_file(log, tail):
+    append(log, "first\n" + "all is well\n" * 1000)
+    tail.read()
+    log.write_text("all is well\n" * 500)
+    assert len(tail.read()) == 500
+
+
+def test_a_copy_that_reuses_the_inode_of_a_replaced_file_is_still_a_copy(log, tail):
+    append(log, "a\nb\n")
+    assert tail.read() == ["a", "b"]
+    tail.restart()
+    shutil.copy(log, scratch := log.with_name(".scratch"))
+    scratch.rename(log)
+    shutil.copy(log, log.with_name("mail.log.1"))
+    append(log, "c\n")
+    assert tail.read() == ["c"]
+
+
 def test_a_backup_copy_is_never_read(log, tail):
     append(log, "a\n")
     shutil.copy(log, log.with_name("mail.log.20270101"))

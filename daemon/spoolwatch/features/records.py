@@ -34,7 +34,13 @@ from spoolwatch.features.records_values import Cells, Faults, Table, column, dis
 from spoolwatch.packing import pack, unpack
 
 # Where a record has several of these, the first is its time and the others are ordinary fields.
-TIME_NAMES = ("timestamp", "datetime", "time")
+TIME_NAMES = ("timestamp", "datetime", "time", "date")
+_TOTALS = frozenset(
+    case(word) + colon
+    for word in ("total", "totals", "grand total", "sum")
+    for case in (str.lower, str.upper, str.title, str.capitalize)
+    for colon in ("", ":")
+)
 
 
 class _File(Struct):
@@ -46,6 +52,7 @@ class _File(Struct):
     held: bytes = b""
     """Lines whose meaning depends on those to come: titles, or a record with an open quote."""
     held_from: int = 0
+    has_total: bool = False
 
 
 class _Sheet(Struct):
@@ -122,6 +129,7 @@ class RecordExtractor:
                 table.faults.setdefault(line, "it has no time, unlike the other records")
             times[timed_from:] = event_times[timed_from:]
             file.timed |= timed_from < len(times)
+        _reject_totals(table, file)
         return _Sheet(lines.place, lines.time, table, features, keys, labels, times, timed_from)
 
     def _table(self, file: _File, lines: Lines) -> Table | None:
@@ -219,6 +227,14 @@ def _with_dates(times: Cells, features: dict[str, Cells]) -> Cells:
             if is_time_of_day(cell) and not is_missing(dates[row]):
                 times[row], dates[row] = f"{text(dates[row])} {text(cell)}", None
     return times
+
+
+def _reject_totals(table: Table, file: _File) -> None:
+    """A table has one row of totals. Where more rows begin so, the word is an ordinary value."""
+    assert file.layout
+    if file.layout.delimiter and not file.has_total and not _TOTALS.isdisjoint(table.columns[0]):
+        row = next(row for row, cell in enumerate(table.columns[0]) if cell in _TOTALS)
+        table.faults[int(table.lines[row])], file.has_total = "it is a row of totals", True
 
 
 def _keys(cells: Cells) -> Column:

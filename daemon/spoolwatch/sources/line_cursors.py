@@ -88,8 +88,9 @@ class Cursors:
         if file.stamp != cursor.stamp or abs(time.time() - file.stamp.written) < _FRESH_SECONDS:
             # What cannot be opened keeps its cursor, and reading it reports why.
             with contextlib.suppress(OSError), LineFile(file.path) as opened:
-                # Compression makes a new file, so there the inode has been reused.
-                if not opened.continues(cursor) or (opened.compressed and not cursor.rotated and file.rotated):
+                # The inode may have been reused for a copy. Compression always makes a new file.
+                reused = opened.compressed and not cursor.rotated and file.rotated
+                if reused or cursor.generation not in (b"", opened.generation()) or not opened.continues(cursor):
                     return False
         unclaimed.pop(file.stamp.inode, None)
         self._attach(cursor, file)
@@ -123,12 +124,13 @@ class Cursors:
                 # A new current file may begin with the very lines that were just rotated and compressed.
                 may_be_lost = not original or (opened.compressed and not original.rotated)
                 if may_be_lost and (earlier := lost.claim(file, opened)):
+                    earlier.generation = opened.generation()
                     return earlier
                 if original and now - file.stamp.written > _COPY_SECONDS and self._is_read(original):
                     new.passed_over = True
                 elif original or lost.being_rewritten(file, opened):
                     return None
-                new.head = opened.head()
+                new.head, new.generation = opened.head(), opened.generation()
                 new.history_end = sys.maxsize if new.history_end and opened.compressed else new.history_end
         except OSError:
             if file.rotated and self._started and abs(now - file.stamp.written) < REWRITE_SECONDS:
@@ -174,7 +176,17 @@ class _Lost:
             for cursor in self._read_past(file, opened):
                 # Copied, written to and read, then truncated: all of the copy has been read.
                 if not cursor.rotated and file.stamp.written < cursor.stamp.written + _COPY_SECONDS:
-                    cursor.passed_over, cursor.head, cursor.offset, cursor.tail_sum = True, head, 0, 0
+                    cursor.passed_over, cursor.head, cursor.offset, cursor.tail = True, head, 0, b""
+                    return cursor
+        elif not file.rotated:
+            for cursor in self._by_base.get(base_of(file.path), ()):
+                just_lost = cursor.lost_at is not None and 0 <= self._now - cursor.lost_at < _COPY_SECONDS
+                if (
+                    just_lost
+                    and cursor.path == file.path
+                    and self._may_be(cursor, file)
+                    and opened.resume_trimmed(cursor)
+                ):
                     return cursor
         return None
 

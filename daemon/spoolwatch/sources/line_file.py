@@ -1,18 +1,21 @@
 """One open file of lines, plain or compressed, and the cursor that says how far it has been read.
 
-A file is recognised by its content: its first bytes, and a checksum of those before the cursor. Any failure to
-open or decompress it is an `OSError`.
+A file is recognised by its content: its first bytes, and those before the cursor. Any failure to open or decompress it
+is an `OSError`.
 """
 
 import bz2
 import codecs
 import errno
+import fcntl
 import gzip
 import lzma
 import os
 import re
 import stat
+import struct
 import zlib
+from contextlib import suppress
 from typing import IO, cast
 
 import numpy as np
@@ -23,7 +26,10 @@ from spoolwatch.events import Lines, Rejection
 
 # Also the size of a turn, so that a turn with no line end in it is the refusal.
 LONGEST_LINE = 1 << 20
-HEAD, _TAIL = 1024, 4096
+HEAD, _TAIL = 1024, 2048
+# Fewer bytes than this could begin an unrelated file by chance.
+_LEAST_OVERLAP = 64
+_FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
 
 _DECOMPRESSORS = (
     (rb"\x1f\x8b", gzip.open),
@@ -77,7 +83,8 @@ class Cursor(Struct):
     offset: int = 0
     line: int = 1
     head: bytes = b""
-    tail_sum: int = 0
+    tail: bytes = b""
+    generation: bytes = b""
     codec: str = "utf-8"
     returns_end_lines: bool = False
     in_long_line: bool = False
@@ -128,6 +135,12 @@ class LineFile:
     def stamp(self) -> Stamp:
         return Stamp.of(os.fstat(self._file.fileno()))
 
+    def generation(self) -> bytes:
+        """Tells apart the files that have had one inode number. Empty where the file system does not say."""
+        with suppress(OSError):
+            return fcntl.ioctl(self._file, _FS_IOC_GETVERSION, bytes(8))
+        return b""
+
     def read(self, offset: int, size: int) -> bytes:
         if self._regular and not self.compressed:
             return os.pread(self._file.fileno(), size, offset)
@@ -138,9 +151,36 @@ class LineFile:
 
     def continues(self, cursor: Cursor) -> bool:
         """Whether this is the file that the cursor has read, perhaps with more."""
-        before = min(cursor.offset, _TAIL)
         begins_alike = self.read(0, len(cursor.head)) == cursor.head
-        return begins_alike and zlib.crc32(self.read(cursor.offset - before, before)) == cursor.tail_sum
+        return begins_alike and self.read(cursor.offset - len(cursor.tail), len(cursor.tail)) == cursor.tail
+
+    def resume_trimmed(self, cursor: Cursor) -> bool:
+        """Moves the cursor to its place, if this is its file without some of the lines that it had read."""
+        if cursor.codec != "utf-8" or cursor.in_long_line or not (end := self._end_of_overlap(cursor)):
+            return False
+        pieces = (self.read(start, min(LONGEST_LINE, end - start)) for start in range(0, end, LONGEST_LINE))
+        cursor.line = 1 + sum(piece.count(b"\n") for piece in pieces)
+        cursor.history_end = max(0, cursor.history_end - (cursor.offset - end))
+        cursor.offset, cursor.head = end, self.read(0, min(end, HEAD))
+        cursor.tail = self.read(max(0, end - _TAIL), min(end, _TAIL))
+        return True
+
+    def _end_of_overlap(self, cursor: Cursor) -> int:
+        """Where the last lines that the cursor read now end; 0 if nowhere, or if they repeat and so prove nothing."""
+        tail = cursor.tail
+        for start in range(0, cursor.offset, LONGEST_LINE) if _is_distinctive(tail, tail) else ():
+            window = self.read(start, min(LONGEST_LINE + len(tail), cursor.offset - start))
+            if (found := window.find(tail)) >= 0:
+                return start + found + len(tail)
+            if len(window) < LONGEST_LINE:
+                break
+        # Less than the tail is left, perhaps under the header.
+        opening = self.read(0, HEAD + _TAIL)
+        header = os.path.commonprefix([opening, cursor.head]).rfind(b"\n") + 1
+        for line_end in re.finditer(b"\n", tail):
+            if opening.startswith(left := tail[line_end.end() :], header) and _is_distinctive(left, tail):
+                return header + len(left)
+        return 0
 
     def head(self) -> bytes:
         """The first bytes, without a half-written line, which its writer may yet take back."""
@@ -152,11 +192,11 @@ class LineFile:
 
         `ended` says that nothing more will be written, so that the last line needs no line end.
         """
-        before = min(cursor.offset, _TAIL)
+        before = len(cursor.tail)
         room = min(LONGEST_LINE, cursor.history_end - cursor.offset) if cursor.in_history else LONGEST_LINE
         window = self.read(cursor.offset - before, before + room)
         from_start = before == cursor.offset and before + room >= len(cursor.head)
-        if zlib.crc32(window[:before]) != cursor.tail_sum or (from_start and not window.startswith(cursor.head)):
+        if not window.startswith(cursor.tail) or (from_start and not window.startswith(cursor.head)):
             return None
         fresh, at_end = window[before:], len(window) < before + room
         if cursor.offset == 0:
@@ -173,7 +213,7 @@ class LineFile:
             cursor.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         if len(cursor.head) < min(before + size, HEAD):
             cursor.head = window[: min(before + size, HEAD)]
-        cursor.tail_sum = zlib.crc32(window[max(0, before + size - _TAIL) : before + size])
+        cursor.tail = window[max(0, before + size - _TAIL) : before + size]
         cursor.offset += size
         cursor.waiting = not at_end
         if at_end or not size:
@@ -193,6 +233,11 @@ class LineFile:
             if missing <= 0 or not (piece := self._stream.read(min(missing, 2 * LONGEST_LINE))):
                 return self._buffer[:size]
             self._buffer += piece
+
+
+def _is_distinctive(ending: bytes, tail: bytes) -> bool:
+    half = ending[len(ending) // 2 :]
+    return len(ending) >= _LEAST_OVERLAP and tail.find(half) == len(tail) - len(half)
 
 
 def _learn_format(cursor: Cursor, head: bytes) -> None:
