@@ -91,3 +91,34 @@ def test_open_incidents_are_bounded(incidents):
     assert (len(changed), changed[-1].key, changed[-1].count) == (MOST_OPEN + 1, None, 50)
     incidents.report("metrics", finding(2 * 86400, "anomaly", "late", quiet=None))
     assert incidents.save()[1][-1].key == "late"
+
+
+YEAR = 365 * 86400
+
+
+def test_a_finding_dated_in_the_future_neither_stops_updates_nor_keeps_an_incident_open(incidents):
+    for second in (0, YEAR, *range(10, 1000, 10)):
+        incidents.report("mail", finding(second, quiet=None if second in (0, YEAR) else 600.0))
+    incidents.expire("mail", START + 2000)
+    raised = incidents.save()[1]
+    assert [alert.event for alert in raised] == ["opened", "updated", "updated", "closed"]
+    assert raised[-1].time == rfc3339(START + 990 + 600)
+
+
+def test_an_incident_ends_when_its_judge_says_so_whatever_the_times_within_it(incidents):
+    for each in (finding(0, quiet=None), finding(YEAR, quiet=None), finding(20, ends=True)):
+        incidents.report("mail", each)
+    assert incidents.save()[1][-1].time == rfc3339(START + 20)
+
+
+def test_an_incident_of_the_future_closes_once_it_has_been_quiet_by_the_clock(shelf):
+    def after(seconds, findings=()):
+        incidents = Incidents(shelf)
+        for each in findings:
+            incidents.report("mail", each)
+        incidents.expire("mail", START + seconds)
+        return events(incidents)
+
+    assert after(0, [finding(YEAR)]) == ["opened"]
+    assert after(500, [finding(YEAR + 1)]) == after(1000) == []
+    assert after(1100) == ["closed"]

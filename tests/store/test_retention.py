@@ -20,8 +20,26 @@ def test_only_old_closed_and_logged_incidents_go():
 def test_rejections_and_the_trace_are_bounded():
     with open_scratch() as database:
         activity.put_tally(database, "s", Tally())
-        activity.add_rejections(database, "s", 0, [Rejection("here", "why")] * (retention.MOST_REJECTIONS + 5))
+        activity.add_rejections(database, "s", 3 * DAY, [Rejection("here", "why")] * (retention.MOST_REJECTIONS + 5))
         activity.add_trace(database, "s", [activity.TracePoint(300 * step, 1, 1, 1) for step in range(1000)])
-        retention.prune(database, 0, DAY)
+        retention.prune(database, 3 * DAY, DAY)
         assert len(activity.latest_rejections(database, -1)) == retention.MOST_REJECTIONS
         assert [point.start / 300 for point in activity.trace_of(database, "s")] == list(range(712, 1000))
+
+
+def test_a_clock_that_is_briefly_wrong_erases_nothing_and_stops_no_pruning():
+    with open_scratch() as database:
+        activity.add_rejections(database, "s", 1000 * DAY, [Rejection("here", "why")])
+        for day in (1000, 5000, 5000, 1, 1, *range(1001, 1011)):
+            retention.prune(database, day * DAY, 10 * DAY)
+        assert activity.latest_rejections(database, -1)
+        retention.prune(database, 1011 * DAY, 10 * DAY)
+        assert not activity.latest_rejections(database, -1)
+
+
+def test_a_trace_of_the_future_does_not_crowd_out_the_present():
+    with open_scratch() as database:
+        activity.put_tally(database, "s", Tally())
+        activity.add_trace(database, "s", [activity.TracePoint(DAY * step, 1, 1, 1) for step in range(1000)])
+        retention.prune(database, 0, DAY)
+        assert [point.start / DAY for point in activity.trace_of(database, "s")] == [0, 1, *range(712, 1000)]

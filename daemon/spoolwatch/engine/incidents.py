@@ -24,6 +24,8 @@ _ACCOUNT_KINDS = ("sender", "flood")
 # How far apart two sources' views of one attack may lie.
 _SAME_ATTACK = 3600.0
 _OVERFLOW = "overflow"
+# Of two times further apart than this, the later may come from a wrong clock.
+_DISORDER = 86400.0
 
 _Topic = tuple[Kind, str | None, str]
 
@@ -34,6 +36,10 @@ class _Open(Struct):
     quiet: float | None
     alerted: float
     wait: float = FIRST_UPDATE
+    doubted: bool = False
+    """Its latest finding was dated long before `incident.last`."""
+    ahead_since: float | None = None
+    """When the clock first found `incident.last` far in the future, if there has been no finding since."""
 
     @property
     def topic(self) -> _Topic:
@@ -42,6 +48,14 @@ class _Open(Struct):
     @property
     def deadline(self) -> float:
         return math.inf if self.quiet is None else self.incident.last + self.quiet
+
+    def move_to(self, time: float) -> None:
+        """Two findings in a row from long before the latest time overrule it, or it would never close."""
+        behind = time < self.incident.last - _DISORDER
+        overruled = behind and self.doubted
+        self.incident.last = time if overruled else max(self.incident.last, time)
+        self.alerted = min(self.alerted, self.incident.last)
+        self.doubted, self.ahead_since = behind and not overruled, None
 
 
 def _same_account(one: str, other: str) -> bool:
@@ -69,11 +83,13 @@ class Incidents:
 
     def report(self, source: str, finding: Finding) -> str | None:
         """The id of the incident that the finding opened, if it did."""
-        self.expire(source, finding.time)
+        self._close_quiet(source, finding.time)
         held = self._open[source].get((finding.kind, finding.key, finding.thread))
         if finding.ends:
             if held:
                 self._absorb(held, finding, count=0)
+                if finding.time < held.incident.last - _DISORDER:
+                    held.incident.last = finding.time
                 self._close(held, finding.time)
         elif (finding.account or not held) and (host := self._host_of(source, finding)):
             self._join(host, finding)
@@ -84,13 +100,16 @@ class Incidents:
         return None
 
     def expire(self, source: str, time: float) -> None:
-        """Closes the source's incidents that have been quiet for long enough by this event time."""
-        if time < self._next_deadline[source]:
-            return
-        due = [held for held in self._open[source].values() if held.deadline <= time]
-        for held in sorted(due, key=lambda held: (held.deadline, held.incident.id)):
-            self._close(held, held.deadline)
-        self._next_deadline[source] = min((held.deadline for held in self._open[source].values()), default=math.inf)
+        """Closes the source's incidents that have been quiet for long enough by this time of the clock."""
+        self._close_quiet(source, time)
+        for held in list(self._open[source].values()):
+            if held.quiet is None or held.incident.last <= time + _DISORDER:
+                continue
+            if held.ahead_since is None or time < held.ahead_since:
+                held.ahead_since, self._changed[held.incident.id] = time, held
+            elif time - held.ahead_since >= held.quiet:
+                held.incident.last = time - held.quiet
+                self._close(held, time)
 
     def open_keys(self, source: str, kind: Kind) -> list[str | None]:
         return [key for its_kind, key, _ in self._open[source] if its_kind == kind]
@@ -119,6 +138,14 @@ class Incidents:
         changes = [held.incident for held in self._changed.values()], self._alerts
         self._changed, self._alerts = {}, []
         return changes
+
+    def _close_quiet(self, source: str, time: float) -> None:
+        if time < self._next_deadline[source]:
+            return
+        due = [held for held in self._open[source].values() if held.deadline <= time]
+        for held in sorted(due, key=lambda held: (held.deadline, held.incident.id)):
+            self._close(held, held.deadline)
+        self._next_deadline[source] = min((held.deadline for held in self._open[source].values()), default=math.inf)
 
     def _hold(self, held: _Open) -> None:
         self._open[held.incident.source][held.topic] = held
@@ -165,7 +192,8 @@ class Incidents:
     def _fold(self, held: _Open, finding: Finding) -> None:
         incident = held.incident
         self._absorb(held, finding, finding.count)
-        incident.last, held.quiet = max(incident.last, finding.time), finding.quiet
+        held.move_to(finding.time)
+        held.quiet = finding.quiet
         self._next_deadline[incident.source] = min(self._next_deadline[incident.source], held.deadline)
         if worse := SEVERITIES.index(finding.severity) > SEVERITIES.index(incident.severity):
             incident.severity, incident.acked = finding.severity, None
@@ -204,6 +232,7 @@ class Incidents:
 
     def _close(self, held: _Open, time: float) -> None:
         incident = held.incident
+        incident.last = max(incident.last, incident.opened)
         incident.closed = max(time, incident.last)
         del self._open[incident.source][held.topic]
         self._about_accounts.pop(incident.id, None)
