@@ -25,7 +25,7 @@ _MOST_REVIEWS, _REVIEW_MARGIN = 3, 0.5
 # Reviews would amplify a lesson that goes against the model, so only well-trusted ones enter the sample.
 _SAMPLED_TRUST = 0.75
 # Flags about 0.3% of ham on public corpora. The more that spam outnumbers ham, the higher a strange ham scores.
-_THRESHOLD, _THRESHOLD_SLOPE = 0.8, 0.3
+_THRESHOLD, _THRESHOLD_SLOPE = 1.0, 0.5
 
 
 class _Progress(Struct):

@@ -20,7 +20,7 @@ WHOLE = 1 << 14
 _GRAIN = 1 << 8
 # Smaller errors teach next to nothing, and would only fill the table.
 _LEAST_ERROR = 0.03
-# Chosen on the first halves of three public corpora, where accuracy is flat around them.
+# Chosen on three public corpora, where accuracy is flat around them.
 _PSEUDO_COUNT, _TEMPER = 0.3 * WHOLE, 0.4
 _WEIGHT_UNIT = 1024
 # Past this many whole counts a slot, what other tokens left there begins to drown a new one.
