@@ -269,6 +269,8 @@ def test_hosts_with_other_fields_share_a_stream(fleet):
 def test_a_host_that_is_set_up_otherwise_is_refused(fleet):
     host = fleet.host("mx0", ROWS, partitions=5)
     assert "4 partitions" in invoke("forward", "--once", "--config", host, code=1).stderr
+    assert "4 partitions" in invoke("check", "--config", host, code=1).stdout
+    assert "the broker answers" in invoke("check", "--config", fleet.worker()).stdout
     assert "spoolwatch forward" in invoke("run", "--once", "--config", host, code=2).stderr
 
 

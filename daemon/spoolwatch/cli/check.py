@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from spoolwatch.cli.common import config_at, config_option, json_option, print_json, progress, say_wrapped
 from spoolwatch.config import AnySource, Config
+from spoolwatch.config.fleet import FleetSettings
 from spoolwatch.config.spools import MaildirSettings, MboxSettings
 from spoolwatch.wording import counted
 
@@ -92,6 +93,18 @@ def _check_writable(name: str, path: Path) -> Result:
     return Result(name, True, f"{path} can be written")
 
 
+def _check_broker(fleet: FleetSettings) -> Result:
+    from spoolwatch.sources.fleet.broker import Broker, BrokerError
+
+    with closing(Broker(fleet)) as broker:
+        try:
+            return Result(
+                "fleet", True, f"the broker answers; its log has taken {counted(broker.span().last, 'parcel')}"
+            )
+        except BrokerError as error:
+            return Result("fleet", False, str(error))
+
+
 def _results(config: Config, notify: bool) -> Iterator[Result]:
     from spoolwatch.service.notify import check_urls, send_test
 
@@ -99,7 +112,9 @@ def _results(config: Config, notify: bool) -> Iterator[Result]:
     yield Result("configuration", True, f"valid, with {counted(len(config.sources), 'source')}")
     yield _check_writable("state_dir", config.state_dir)
     yield _check_writable("alert_log", config.alert_log)
-    for settings in config.sources:
+    if config.fleet:
+        yield _check_broker(config.fleet)
+    for settings in () if config.is_worker else config.sources:
         if isinstance(settings, MaildirSettings | MboxSettings):
             yield _check_store(settings)
         else:
