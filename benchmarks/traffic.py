@@ -64,7 +64,7 @@ def speed(log: Path) -> None:
     if not shutil.which("pflogsumm"):
         sys.exit("The speed comparison needs pflogsumm.")
     print("\n| Lines | spoolwatch, lines per CPU second | pflogsumm | Ratio |\n|---|---|---|---|")
-    for people in (10, 200, 2000):
+    for people in (10, 1000):
         log.write_bytes(data := log_of(Site(people, 4).posts))
         if people == 10:
             cpu_seconds([*SCAN, log])  # the first run may compile

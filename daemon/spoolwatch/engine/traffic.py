@@ -64,8 +64,8 @@ class TrafficJudge:
             self._panels[kind].accept(key)
 
     def outlook(self) -> Outlook:
-        warming = [sentence for part in (*self._panels.values(), self._silence) for sentence in part.warming()]
-        return Outlook(warming, self._flow.outlook().regimes)
+        warming = [sentence for panel in self._panels.values() for sentence in panel.warming()]
+        return Outlook(warming + self._silence.warming(), self._flow.outlook().regimes)
 
     def save(self) -> None:
         for panel in self._panels.values():

@@ -110,7 +110,7 @@ def event_times(forms: Longs, seconds: Floats, previous: float | None, written: 
             shift = (_local(moment, previous) if form == LOCAL else _dated(moment, previous, written)) - first // 1
         shifts.append(shift)
         previous = last + shift
-    return seconds + np.repeat(shifts, ends - starts)
+    return seconds + np.repeat(np.array(shifts, np.float64), ends - starts)
 
 
 def _local(moment: datetime, previous: float | None) -> float:
