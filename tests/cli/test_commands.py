@@ -35,9 +35,9 @@ def test_each_messages_verdict_can_be_looked_up(demo):
 
 
 @pytest.mark.parametrize("name", ["status", "alerts", "messages", "regimes", "report", "--help"])
-def test_commands_that_only_read_do_not_import_numba(demo, tmp_path, name):
-    command = [sys.executable, "-X", "importtime", "-m", "spoolwatch", name, "--config", demo[0]]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
+def test_commands_that_only_read_do_not_import_numba(demo, name):
+    command = [sys.executable, "-X", "importtime", "-m", "spoolwatch", name]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=demo[0].parent, check=True)
     assert "click" in done.stderr and "numba" not in done.stderr
 
 
