@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
 from spoolwatch.events import Message, Outlook, Rejection, Tally
 from spoolwatch.store.database import Database
+from spoolwatch.store.shelf import checked
 
 TRACE_STEP = 300
 
@@ -35,23 +37,26 @@ class MessageVerdict(msgspec.Struct):
 
 
 def tally_of(database: Database, source: str) -> Tally:
-    row = database.execute("SELECT tally FROM tallies WHERE source = ?", (source,)).fetchone()
-    return msgspec.json.decode(row[0], type=Tally) if row else Tally()
+    row = database.execute("SELECT checksum, tally FROM tallies WHERE source = ?", (source,)).fetchone()
+    return msgspec.json.decode(checked(*row), type=Tally) if row else Tally()
 
 
 def put_tally(database: Database, source: str, tally: Tally) -> None:
-    database.execute("INSERT OR REPLACE INTO tallies VALUES (?, ?)", (source, msgspec.json.encode(tally)))
+    value = msgspec.json.encode(tally)
+    database.execute("INSERT OR REPLACE INTO tallies VALUES (?, ?, ?)", (source, crc32(value), value))
 
 
 def outlook_of(database: Database, source: str) -> Outlook:
-    row = database.execute("SELECT outlook FROM outlooks WHERE source = ?", (source,)).fetchone()
-    return msgspec.msgpack.decode(row[0], type=Outlook) if row else Outlook()
+    row = database.execute("SELECT checksum, outlook FROM outlooks WHERE source = ?", (source,)).fetchone()
+    return msgspec.msgpack.decode(checked(*row), type=Outlook) if row else Outlook()
 
 
 def put_outlook(database: Database, source: str, outlook: Outlook) -> None:
+    value = msgspec.msgpack.encode(outlook)
     database.execute(
-        "INSERT INTO outlooks VALUES (?1, ?2) ON CONFLICT DO UPDATE SET outlook = ?2 WHERE outlook != ?2",
-        (source, msgspec.msgpack.encode(outlook)),
+        """INSERT INTO outlooks VALUES (?1, ?2, ?3)
+        ON CONFLICT DO UPDATE SET checksum = ?2, outlook = ?3 WHERE checksum != ?2 OR outlook != ?3""",
+        (source, crc32(value), value),
     )
 
 
@@ -72,7 +77,7 @@ def find_message_verdicts(database: Database, text: str, only_spam: bool, most: 
         """SELECT * FROM messages WHERE spam >= ? AND instr(lower(
             place || ' ' || coalesce(mailbox, '') || ' ' || sender || ' ' || subject || ' <' || message_id || '>'
         ), lower(?)) ORDER BY rowid DESC LIMIT ?""",
-        (only_spam, text, most or -1),
+        (only_spam, os.fsencode(text).decode(errors="backslashreplace"), most or -1),
     )
     return [
         MessageVerdict(

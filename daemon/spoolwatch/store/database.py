@@ -23,8 +23,9 @@ _LONGEST_IDLE_WAL = 16 << 20
 
 def explained(error: sqlite3.DatabaseError, path: Path) -> SpoolwatchError | None:
     """What the operator can do about a database error; None where it can only be a bug."""
+    # With no code it is from one of our checks, or from stored text that is not UTF-8.
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) and type(error) is sqlite3.DatabaseError:
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) and not isinstance(error, sqlite3.ProgrammingError):
         return SpoolwatchError(
             f"{path} is damaged ({error}). Put a backup in place with `spoolwatch restore FILE`, "
             f"or move {path.parent} aside to start again from nothing"
@@ -41,6 +42,14 @@ def explained(error: sqlite3.DatabaseError, path: Path) -> SpoolwatchError | Non
     return None
 
 
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise explained(error, path) or error from None
+
+
 def check_format(connection: sqlite3.Connection, path: Path) -> None:
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise sqlite3.DatabaseError("it is not a spoolwatch database")
@@ -49,14 +58,22 @@ def check_format(connection: sqlite3.Connection, path: Path) -> None:
             f"{path} has state format {version}, newer than this spoolwatch's {VERSION}. "
             "Upgrade spoolwatch, or restore a backup that this version made"
         )
+    try:
+        connection.execute("SELECT count(*) FROM sqlite_schema")
+    except (UnicodeDecodeError, sqlite3.OperationalError) as error:  # the first where SQLite quotes the damage
+        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR:
+            raise
+        raise sqlite3.DatabaseError("its list of tables cannot be read") from None
 
 
 def _create(path: Path) -> None:
     """The file appears whole or not at all, so an empty one is known to be damaged."""
     draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
+    # SQLite would apply the journal of a deleted database to the new one.
+    for left_over in (draft, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        left_over.unlink(missing_ok=True)
     locks.create_shared(draft)
-    with closing(sqlite3.connect(draft)) as connection:
+    with _explaining(path), closing(sqlite3.connect(draft)) as connection:
         connection.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {SCHEMA} COMMIT; PRAGMA journal_mode = WAL;")
     os.replace(draft, path)
 
@@ -93,8 +110,14 @@ class Database:
 
     def check_integrity(self) -> None:
         """Reads all of it, and raises as any other use of damaged state would."""
-        if (finding := self.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise sqlite3.DatabaseError(finding.splitlines()[-1])
+        tables = "SELECT CAST(sql AS BLOB) FROM sqlite_schema"
+        with open_scratch() as sound:
+            if not set(sound.execute(tables)) <= set(self.execute(tables)):
+                raise sqlite3.DatabaseError("its tables are not those of its format")
+        # Only the slower check sees a damaged key, whose value would otherwise seem never to have been stored.
+        for check in ("quick_check(1)", "integrity_check(shelf)", "integrity_check(tallies)"):
+            if (finding := self.execute(f"PRAGMA {check}").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(finding.splitlines()[-1])
         check_shelves(self.connection)
 
 
@@ -119,18 +142,14 @@ def open_state(state_dir: Path, *, create: bool = False) -> Iterator[Database]:
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Database]:
-    try:
-        with closing(
-            sqlite3.connect(f"{path.as_uri()}?mode=rw", _LONGEST_WAIT, isolation_level=None, uri=True)
-        ) as link:
-            check_format(link, path)
-            link.executescript(
-                f"PRAGMA synchronous = FULL; PRAGMA cache_size = -{_CACHE_KIB};"
-                f"PRAGMA journal_size_limit = {_LONGEST_IDLE_WAL};"
-            )
-            yield Database(link, path.parent)
-    except sqlite3.DatabaseError as error:
-        raise explained(error, path) or error from None
+    address = f"{path.as_uri()}?mode=rw"
+    with _explaining(path), closing(sqlite3.connect(address, _LONGEST_WAIT, isolation_level=None, uri=True)) as link:
+        check_format(link, path)
+        link.executescript(
+            f"PRAGMA synchronous = FULL; PRAGMA cache_size = -{_CACHE_KIB};"
+            f"PRAGMA journal_size_limit = {_LONGEST_IDLE_WAL};"
+        )
+        yield Database(link, path.parent)
 
 
 @contextmanager

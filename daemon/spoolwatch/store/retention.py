@@ -16,7 +16,7 @@ _DAY = 86400
 
 def prune(database: Database, now: float, retention: float) -> None:
     oldest = _trusted_time(database, now) - retention
-    _prune_incidents(database, oldest)
+    _prune_incidents(database, oldest, now)
     for table, most in (("messages", MOST_MESSAGES), ("rejections", MOST_REJECTIONS)):
         database.execute(f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) FROM {table}) - ?", (most,))
         database.execute(f"DELETE FROM {table} WHERE time < ?", (oldest,))
@@ -41,11 +41,13 @@ def _trusted_time(database: Database, now: float) -> float:
     return min(now, before + _DAY)
 
 
-def _prune_incidents(database: Database, oldest: float) -> None:
+def _prune_incidents(database: Database, oldest: float, now: float) -> None:
     """Open incidents stay, and so do those with an alert that has not reached the log."""
-    expired = """closed IS NOT NULL AND (stored < ?1 OR rowid <= (SELECT max(rowid) FROM incidents) - ?2)
+    # Both times must be old: a series may be replayed from long ago, and the clock may have been behind.
+    expired = """closed IS NOT NULL
+        AND (stored < ?1 AND closed NOT BETWEEN ?1 AND ?4 OR rowid <= (SELECT max(rowid) FROM incidents) - ?2)
         AND id NOT IN (SELECT incident FROM alerts WHERE position > ?3)"""
-    bounds = (oldest, MOST_INCIDENTS, database.mark(alert_log.MARK))
+    bounds = (oldest, MOST_INCIDENTS, database.mark(alert_log.MARK), now)
     database.execute(f"DELETE FROM alerts WHERE incident IN (SELECT id FROM incidents WHERE {expired})", bounds)
     database.execute(f"DELETE FROM incidents WHERE {expired}", bounds)
 

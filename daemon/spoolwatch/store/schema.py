@@ -10,8 +10,8 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 {shelf.SCHEMA}
 CREATE TABLE marks (name TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE tallies (source TEXT PRIMARY KEY, tally TEXT NOT NULL);
-CREATE TABLE outlooks (source TEXT PRIMARY KEY, outlook BLOB NOT NULL);
+CREATE TABLE tallies (source TEXT PRIMARY KEY, checksum INTEGER NOT NULL, tally BLOB NOT NULL);
+CREATE TABLE outlooks (source TEXT PRIMARY KEY, checksum INTEGER NOT NULL, outlook BLOB NOT NULL);
 
 CREATE TABLE incidents (
     id TEXT NOT NULL UNIQUE, source TEXT NOT NULL, kind TEXT NOT NULL, key TEXT, severity TEXT NOT NULL,

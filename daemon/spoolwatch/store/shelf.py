@@ -25,7 +25,7 @@ def _past(prefix: bytes) -> bytes:
     return kept[:-1] + bytes([kept[-1] + 1]) if kept else b"\xff" * _LONGEST_KEY
 
 
-def _checked(checksum: int, value: bytes) -> bytes:
+def checked(checksum: int, value: bytes) -> bytes:
     if not isinstance(value, bytes) or crc32(value) != checksum:
         raise sqlite3.DatabaseError("a stored value does not match its checksum")
     return value
@@ -33,7 +33,7 @@ def _checked(checksum: int, value: bytes) -> bytes:
 
 def check_shelves(connection: sqlite3.Connection) -> None:
     for checksum, value in connection.execute("SELECT checksum, value FROM shelf"):
-        _checked(checksum, value)
+        checked(checksum, value)
 
 
 class SqliteShelf:
@@ -43,7 +43,7 @@ class SqliteShelf:
 
     def get(self, key: bytes) -> bytes | None:
         row = self._connection.execute(f"SELECT checksum, value {_ONE}", (self._space, key)).fetchone()
-        return _checked(*row) if row else None
+        return checked(*row) if row else None
 
     def put(self, key: bytes, value: bytes) -> None:
         self._connection.execute(_PUT, (self._space, key, crc32(value), value))
@@ -57,7 +57,7 @@ class SqliteShelf:
     def items(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         bounds = (self._space, max(prefix, start), _past(prefix))
         rows = self._connection.execute(f"SELECT key, checksum, value {_RANGE} ORDER BY key", bounds)
-        return ((key, _checked(checksum, value)) for key, checksum, value in rows)
+        return ((key, checked(checksum, value)) for key, checksum, value in rows)
 
     def clear(self, prefix: bytes = b"") -> None:
         self._connection.execute(f"DELETE {_RANGE}", (self._space, prefix, _past(prefix)))
