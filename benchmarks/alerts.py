@@ -1,25 +1,19 @@
-"""How long `spoolwatch alerts` takes over a million stored alerts, against starting Python with its libraries.
+"""Rows of the speed table for the commands that only read, against starting Python with their libraries."""
 
-python -m benchmarks.alerts
-"""
-
-import os
 import random
-import resource
-import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.harness import COMMAND, Row, measured, scratch
 from spoolwatch.events import KINDS, SEVERITIES, Alert, Incident
 from spoolwatch.store import alerts
 from spoolwatch.store.database import open_state
 from spoolwatch.wording import rfc3339
 
-INCIDENTS, DAYS, RUNS = 500_000, 90, 7
-CALLS = [
-    "",
+INCIDENTS, DAYS, RUNS = 500_000, 90, 5
+FILTERS = [
     "--json",
     "--since 2h",
     "--since 60d --until 59d",
@@ -36,15 +30,15 @@ CALLS = [
 ]
 
 
-def fill(folder: Path) -> None:
+def fill(folder: Path, incidents: int) -> None:
     """Each incident has opened and closed, but for the last hundred."""
     sources = ", ".join(f"{{name: {name}, type: records, path: {name}}}" for name in ("mail", "log", "metrics"))
     (folder / "config.yaml").write_text(f"sources: [{sources}]")
     pick, now = random.Random(1), time.time()
     with open_state(folder / "state", create=True) as database, database.transaction():
-        for serial in range(INCIDENTS):
-            opened = now - DAYS * 86400 * (1 - serial / INCIDENTS)
-            closed = opened + pick.expovariate(1 / 900) if serial < INCIDENTS - 100 else None
+        for serial in range(incidents):
+            opened = now - DAYS * 86400 * (1 - serial / incidents)
+            closed = opened + pick.expovariate(1 / 900) if serial < incidents - 100 else None
             source, kind = pick.choice(["mail", "log", "metrics"]), pick.choice(KINDS[:-1])
             told = (f"user{int(pick.paretovariate(0.5))}", pick.choice(SEVERITIES), "Load is 9, usually 1 to 2")
             evidence = {"fields": [{"name": "load", "seen": 9, "usual": "1 to 2"}]}
@@ -57,27 +51,22 @@ def fill(folder: Path) -> None:
             )
 
 
-def cpu_seconds(folder: Path, *args: str) -> float:
-    """With bytecode cached, as an installed program has it."""
-    runs = []
-    environment = os.environ | {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
-    for _ in range(RUNS):
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run([sys.executable, *args], cwd=folder, env=environment, capture_output=True, check=True)
-        runs.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    return min(runs)
+def _cpu_seconds(*command: object, **environment: str) -> float:
+    return min(measured(*command, **environment).cpu for _ in range(RUNS))
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        fill(folder)
-        floor = cpu_seconds(folder, "-c", "import click, msgspec, sqlite3, yaml")
-        print(f"{floor * 1e3:4.0f} ms of CPU: Python, click, msgspec, sqlite3 and yaml")
-        for call in CALLS:
-            seconds = cpu_seconds(folder, "-m", "spoolwatch", "alerts", *call.split())
-            print(f"{seconds * 1e3:4.0f} ms  {seconds / floor:.2f}x  alerts {call}")
-
-
-if __name__ == "__main__":
-    main()
+def rows(_data: Path, scale: float) -> Iterator[Row]:
+    with scratch() as folder:
+        fill(folder, incidents := round(scale * INCIDENTS))
+        floor = _cpu_seconds(sys.executable, "-c", "import click, msgspec, sqlite3, yaml")
+        spent = {
+            call: _cpu_seconds(*COMMAND, *call.split(), SPOOLWATCH_CONFIG=str(folder / "config.yaml"))
+            for call in ("--help", "status", "alerts", *(f"alerts {each}" for each in FILTERS))
+        }
+    slowest = max(list(spent)[3:], key=spent.__getitem__)
+    for call in ("--help", "status", "alerts", slowest):
+        work = f"`{call}`, " + (
+            f"the slowest of {len(FILTERS)} calls" if call == slowest else f"{2 * incidents:,} alerts"
+        )
+        cells = work, f"{spent[call] * 1e3:.0f} ms", f"Python and imports {floor * 1e3:.0f} ms"
+        yield Row(*cells, spent[call] / floor, 2, None, "x the time", True)

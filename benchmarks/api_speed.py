@@ -1,15 +1,14 @@
-"""The Python API beside hmmlearn and scikit-learn, in items a CPU second, in batches and one item at a time.
-
-python -m benchmarks.api_speed
-"""
+"""Rows of the speed table for the Python API beside hmmlearn and scikit-learn, in batches and one item at a time."""
 
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 from hmmlearn.hmm import GaussianHMM
 from sklearn import mixture
 
+from benchmarks.harness import Row, per_second
 from spoolwatch.models import GaussianMixture, HiddenMarkovModel
 
 _BATCH = 200_000
@@ -56,12 +55,8 @@ def _mixture(fields: int, components: int = 4) -> Iterator[Contest]:
     yield f"Mixture, {size}, singly", 1, lambda: ours.score_one(row), lambda: peer.score_samples(one)
 
 
-def main() -> None:
-    print(f"{'':44} {'spoolwatch':>12} {'peer':>12}")
+def rows(_data: Path, _scale: float) -> Iterator[Row]:
     for work, items, ours, peer in (*_hmm(1), *_hmm(8), *_mixture(2), *_mixture(8)):
         our_rate, peer_rate = _rate(ours, items), _rate(peer, items)
-        print(f"{work:44} {our_rate:12,.0f} {peer_rate:12,.0f} {our_rate / peer_rate:6.1f}x")
-
-
-if __name__ == "__main__":
-    main()
+        beside = f"{'hmmlearn' if work.startswith('HMM') else 'scikit-learn'} {per_second(peer_rate)}"
+        yield Row(work, per_second(our_rate), beside, our_rate / peer_rate, *((2, None) if items > 1 else (None, 50)))

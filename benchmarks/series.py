@@ -9,7 +9,6 @@ labelled row ranges. They go through `spoolwatch scan` and are scored by NAB's s
 import json
 import lzma
 import math
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness import printed
 from spoolwatch.config.anomaly import AnomalySettings
 from spoolwatch.engine.series import SeriesJudge
 from spoolwatch.events import Column, Records
@@ -31,9 +31,7 @@ def scanned(path: Path) -> list[bool]:
     with tempfile.NamedTemporaryFile(suffix=".csv") as plain:
         plain.write(lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes())
         plain.flush()
-        command = [sys.executable, "-m", "spoolwatch", "scan", "--verdicts", "--json", plain.name]
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    return [json.loads(line)["alert"] is not None for line in output.splitlines()]
+        return [verdict["alert"] is not None for verdict in printed("scan", "--verdicts", plain.name)]
 
 
 def tally(opened: list[bool], windows: list[list[int]]) -> tuple[float, int, int]:

@@ -5,7 +5,6 @@ one class after the other, and the rest is scored.
 """
 
 import json
-import subprocess
 import sys
 import tarfile
 import tempfile
@@ -14,12 +13,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-
-def spoolwatch(*args):
-    command = [sys.executable, "-m", "spoolwatch", *map(str, args), "--json"]
-    return [
-        json.loads(line) for line in subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    ]
+from benchmarks.harness import printed
 
 
 def figures(entries, verdicts):
@@ -35,9 +29,9 @@ def by_class(entries, order, folder):
     config.write_text(json.dumps({"state_dir": config.stem, "alert_log": "alerts.jsonl", "sources": sources}))
     for taught in order:
         paths = [path for number, (label, path) in enumerate(entries) if number % 3 and label == taught]
-        spoolwatch("learn", "--config", config, f"--{taught}", *paths)
+        printed("learn", "--config", config, f"--{taught}", *paths)
     held_out = entries[::3]
-    return figures(held_out, spoolwatch("explain", "--config", config, "--top", 1, *(path for _, path in held_out)))
+    return figures(held_out, printed("explain", "--config", config, "--top", 1, *(path for _, path in held_out)))
 
 
 def main(data):
@@ -47,7 +41,7 @@ def main(data):
             tar.extractall(scratch, filter="data")
             index, name = Path(scratch, "index"), archive.name.removesuffix(".tar.xz")
             entries = [(label, index.parent / path) for label, path in map(str.split, index.read_text().splitlines())]
-            print(f"| {name} | online | {figures(entries, spoolwatch('evaluate', index, '--verdicts'))} |", flush=True)
+            print(f"| {name} | online | {figures(entries, printed('evaluate', index, '--verdicts'))} |", flush=True)
             for order in ("spam", "ham"), ("ham", "spam"):
                 print(f"| {name} | {', then '.join(order)} | {by_class(entries, order, index.parent)} |", flush=True)
 

@@ -8,25 +8,17 @@ import itertools
 import os
 import resource
 import sqlite3
-import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.harness import distinct_mail
 from spoolwatch.config.spools import MaildirSettings, MboxSettings
 from spoolwatch.events import Source
 from spoolwatch.sources.maildir import MaildirSource
 from spoolwatch.sources.mbox import MboxSource
 from spoolwatch.store.shelf import SCHEMA, SqliteShelf
-
-
-def distinct_mail(data: Path) -> Iterator[bytes]:
-    """The SpamAssassin corpus, round and round, each message made unlike all others."""
-    with tarfile.open(data / "mail" / "spamassassin.tar.xz") as archive:
-        corpus = [archive.extractfile(member).read() for member in archive if member.name.endswith(".eml")]
-    corpus = [raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw for raw in corpus]
-    return (b"Received: by mx id %d\n%s\n" % pair for pair in enumerate(itertools.cycle(corpus)))
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

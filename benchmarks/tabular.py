@@ -5,8 +5,6 @@ python -m benchmarks.tabular DATA
 DATA/tabular holds CSV files, plain or xz, whose last column is the truth. The product never sees that column.
 """
 
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,15 +13,15 @@ import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from benchmarks.harness import printed
+
 
 def scanned(values: np.ndarray) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         lines = [[f"field{at}" for at in range(values.shape[1])], *values.tolist()]
         path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
-        command = [sys.executable, "-m", "spoolwatch", "scan", "--verdicts", "--json", path]
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    return [json.loads(line)["anomaly_score"] for line in output.splitlines()]
+        return [verdict["anomaly_score"] for verdict in printed("scan", "--verdicts", path)]
 
 
 def figures(path: Path) -> list[float]:

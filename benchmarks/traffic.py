@@ -1,14 +1,9 @@
-"""Traffic alerts on simulated Postfix logs, and the speed of `scan` beside pflogsumm: python -m benchmarks.traffic
+"""Traffic alerts on simulated Postfix logs: python -m benchmarks.traffic
 
 It needs no data. Alerts in the first four weeks are not counted: that is the history that a rotated log provides.
 """
 
 import argparse
-import json
-import os
-import resource
-import shutil
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -16,15 +11,14 @@ from datetime import datetime
 from pathlib import Path
 from statistics import median
 
+from benchmarks.harness import printed
 from benchmarks.traffic_site import HOUR, MONDAY, WEEK, Site, log_of
 
-SCAN = [sys.executable, "-m", "spoolwatch", "scan", "--json"]
 HISTORY_WEEKS, WEEKS = 4, 9
 
 
 def opened(log: Path) -> list[tuple[float, str, str | None, str]]:
-    done = subprocess.run([*SCAN, log], capture_output=True, check=True, env=os.environ | {"TZ": "UTC"})
-    alerts = (alert for alert in map(json.loads, done.stdout.splitlines()) if alert["event"] == "opened")
+    alerts = (alert for alert in printed("scan", log, TZ="UTC") if alert["event"] == "opened")
     return [(datetime.fromisoformat(a["time"]).timestamp() - MONDAY, a["kind"], a["key"], a["summary"]) for a in alerts]
 
 
@@ -54,37 +48,15 @@ def accuracy(people: int, seeds: int, log: Path) -> None:
         print(f"false, day {time / 86400:.1f}, {kind}: {summary}", file=sys.stderr)
 
 
-def cpu_seconds(command: list[str | Path]) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run(command, capture_output=True, check=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
-def speed(log: Path) -> None:
-    if not shutil.which("pflogsumm"):
-        sys.exit("The speed comparison needs pflogsumm.")
-    print("\n| Lines | spoolwatch, lines per CPU second | pflogsumm | Ratio |\n|---|---|---|---|")
-    for people in (10, 1000):
-        log.write_bytes(data := log_of(Site(people, 4).posts))
-        if people == 10:
-            cpu_seconds([*SCAN, log])  # the first run may compile
-        lines, ours, theirs = data.count(b"\n"), cpu_seconds([*SCAN, log]), cpu_seconds(["pflogsumm", log])
-        print(f"| {lines:,} | {lines / ours:,.0f} | {lines / theirs:,.0f} | {theirs / ours:.1f} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", help="not used")
-    parser.add_argument("--only", choices=["accuracy", "speed"])
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "mail.log")
-        if arguments.only != "speed":
-            for people in (100, 10):
-                accuracy(people, arguments.seeds, log)
-        if arguments.only != "accuracy":
-            speed(log)
+        for people in (100, 10):
+            accuracy(people, arguments.seeds, log)
 
 
 if __name__ == "__main__":

@@ -6,20 +6,15 @@ Each mailbox has an inbox, Junk, Sent and Trash. Costs are the process's CPU tim
 """
 
 import argparse
-import json
 import os
 import random
-import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.spools import distinct_mail
+from benchmarks.harness import Service, cpu_so_far, distinct_mail, megabytes
 
-COMMAND = [sys.executable, "-m", "spoolwatch"]
 FOLDERS = ("", ".Junk", ".Sent", ".Trash")
 SMALL_TREE_MESSAGES = 2000
 DELIVERIES, DELIVERIES_PER_SECOND, IDLE_SECONDS = 1000, 50, 60
@@ -43,37 +38,6 @@ def build(root: Path, mailboxes: int, messages: int, mail: Iterator[bytes]) -> l
     return maildirs
 
 
-class Service:
-    def __init__(self, folder: Path) -> None:
-        self._config = folder / "config.yaml"
-        source = {"name": "mail", "type": "maildir", "path": "vmail"}
-        self._config.write_text(json.dumps({"state_dir": "state", "alert_log": "alerts.jsonl", "sources": [source]}))
-        with (folder / "service.log").open("a") as log:
-            self._process = subprocess.Popen([*COMMAND, "run", "--config", self._config], stderr=log)
-
-    def cpu(self) -> float:
-        tasks = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
-        return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
-
-    def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
-
-    def wait_for(self, items: int) -> None:
-        while True:
-            assert self._process.poll() is None, self._config.with_name("service.log").read_text()
-            status = json.loads(subprocess.check_output([*COMMAND, "status", "--json", "--config", self._config]))
-            seen = status["sources"]["mail"]["items"]
-            assert seen <= items, f"{seen} items were counted of {items}"
-            if seen == items and status["running"]:
-                return
-            time.sleep(2)
-
-    def stop(self) -> None:
-        self._process.send_signal(signal.SIGTERM)
-        self._process.wait()
-
-
 def deliver(maildirs: list[Path], mail: Iterator[bytes]) -> None:
     """As Dovecot does, with a client that takes each message from new/ a moment later."""
     choose = random.Random(2)
@@ -90,26 +54,23 @@ def measure(mailboxes: int, messages: int, mail: Iterator[bytes], idle_seconds: 
     """Prints its figures, and returns the CPU seconds of a delivery."""
     with tempfile.TemporaryDirectory() as name:
         maildirs = build(Path(name, "vmail"), mailboxes, messages, mail)
-        service = Service(Path(name))
-        try:
-            service.wait_for(messages)
+        service = Service(Path(name), {"type": "maildir", "path": "vmail"})
+        with service.running(messages) as pid:
             time.sleep(5)
-            started = service.cpu()
+            started = cpu_so_far(pid)
             time.sleep(idle_seconds)
-            rested = service.cpu()
+            rested = cpu_so_far(pid)
             deliver(maildirs, mail)
             time.sleep(1)
-            delivery = (service.cpu() - rested) / DELIVERIES
-            service.wait_for(messages + DELIVERIES)
+            delivery = (cpu_so_far(pid) - rested) / DELIVERIES
+            assert service.count() == messages + DELIVERIES
             state = sum(path.stat().st_size for path in Path(name, "state").iterdir() if path.is_file())
             print(
                 f"{mailboxes:,} mailboxes, {messages:,} messages: first start {started:.0f} CPU s, "
                 f"idle {(rested - started) / idle_seconds:.2%} of a core, a delivery {delivery * 1e3:.2f} ms, "
-                f"peak memory {service.peak_megabytes():.0f} MB, state {state / 1e6:.0f} MB",
+                f"peak memory {megabytes(pid):.0f} MB, state {state / 1e6:.0f} MB",
                 flush=True,
             )
-        finally:
-            service.stop()
     return delivery
 
 
@@ -120,14 +81,6 @@ def main() -> None:
     parser.add_argument("--messages", type=int, default=500_000)
     options = parser.parse_args()
     mail = distinct_mail(options.data)
-    # Whatever has to be compiled is compiled here, and not in a process that is measured.
-    with tempfile.TemporaryDirectory() as name:
-        build(Path(name, "vmail"), 1, 100, mail)
-        service = Service(Path(name))
-        try:
-            service.wait_for(100)
-        finally:
-            service.stop()
     small = measure(1, SMALL_TREE_MESSAGES, mail, IDLE_SECONDS / 4)
     large = measure(options.mailboxes, options.messages, mail, IDLE_SECONDS)
     print(f"a delivery costs {large / small:.2f} times as much in the large tree")
