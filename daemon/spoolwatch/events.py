@@ -226,6 +226,8 @@ class Traffic(_Batch):
     until: float | None
     """The latest time on any of them."""
     events: list[Any]
+    foreign: bool = False
+    """They are all other programs' lines."""
 
 
 Observations = Messages | Records | Traffic | Rejections
@@ -290,6 +292,8 @@ class Regime(Struct):
     observed: float
     dwell: float | None
     """How long a visit is expected to last, in the stream's `unit`."""
+    visited: bool = True
+    """Whether a visit to it has ended before."""
 
 
 class RegimeView(Struct):
@@ -388,6 +392,8 @@ class Tally(Struct):
     rejected: int = 0
     rejected_in_a_row: int = 0
     last_rejection: str = ""
+    foreign: int = 0
+    """Other programs' lines in a mail log, where none of Postfix's is among them."""
     latest: float | None = None
     """The event time of the latest item."""
     checked: float | None = None

@@ -52,7 +52,7 @@ def test_filters_and_ways_to_give_a_time(config):
     [
         ("--since yesterweek", "such as 2h"),
         ("--source metric", "not one of metrics"),
-        ("--kind spam mute", "only --config and --json"),
+        ("--kind spam mute", "only --config, --fleet and --json"),
         ("--key \udcff", "utf-8"),
         ("mute --for 2h", "either an ID"),
         ("mute --key a --for soon", "such as 90s"),

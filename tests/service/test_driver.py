@@ -96,6 +96,20 @@ def test_a_source_that_parses_nothing_is_blind_until_it_does(tmp_path, rows):
     assert "501" in invoke("status", "--rejections", "--config", config).stdout
 
 
+@pytest.mark.parametrize(
+    ("kind", "path", "cause"),
+    [("mbox", "Maildir", "type: maildir"), ("maildir", "loose", "no Maildir"), ("postfix", "exim", "is from Postfix")],
+)
+def test_a_source_of_the_wrong_type_is_blind(tmp_path, kind, path, cause):
+    Scene(tmp_path).deliver(time.time(), spam=False)
+    shutil.copytree(tmp_path / "Maildir" / "new", tmp_path / "loose")
+    (tmp_path / "exim").write_text("2026-01-05 09:00:00 1vHq2a-0004Xb-2k Completed\n" * 200)
+    config = write_config(tmp_path, {"name": "wrong", "type": kind, "path": path})
+    assert cause in " ".join(invoke("check", "--config", config, code=1).stdout.split())
+    assert cause in invoke("run", "--once", "--config", config).stdout
+    assert events(config) == [("blind", "opened")]
+
+
 def test_what_a_changed_path_holds_is_history(tmp_path, rows):
     invoke("run", "--once", "--config", write_config(tmp_path, METRICS))
     append(tmp_path / "other.jsonl", 5, load=900)

@@ -44,7 +44,13 @@ def _say_view(source: str, view: RegimeView) -> None:
     names = [regime.name for regime in view.regimes]
     say(f"{source}: {regime_in_words(view)}", bold=True)
     rows = (
-        [each.name, share(each.stationary), share(each.observed), _lasts(each.dwell, view.unit), each.description]
+        [
+            each.name,
+            share(each.stationary),
+            share(each.observed),
+            _lasts(each.dwell if each.visited else None, view.unit),
+            each.description,
+        ]
         for each in view.regimes
     )
     say_table(["Regime", "Stationary", "Observed", "Usually lasts", "What it is"], rows, "  ")

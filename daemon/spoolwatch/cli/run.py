@@ -8,6 +8,8 @@ import click
 from spoolwatch.cli.common import config_option, print_json, say
 from spoolwatch.config.loading import find_config, load_config
 from spoolwatch.pipeline.roles import check_role
+from spoolwatch.store.activity import tally_of
+from spoolwatch.store.database import open_state
 from spoolwatch.wording import counted
 
 log_json_option = click.option("--json", "as_json", is_flag=True, help="Write the log and the counts as JSON Lines.")
@@ -22,11 +24,15 @@ def serve(config_path: Path | None, command: Literal["run", "forward"], once: bo
     from spoolwatch.service.logs import start_logging
 
     start_logging(as_json=as_json)
-    for source, items in Service(path, config).run(once=once).items():
+    Service(path, config).run(once=once)
+    with open_state(config.state_dir) as database:
+        tallies = {source.name: tally_of(database, source.name) for source in config.sources}
+    for name, tally in tallies.items():
         if as_json:
-            print_json({"source": source, "items": items})
+            print_json({"source": name, "items": tally.items, "problem": tally.problem or None})
         else:
-            say(f"{source}: {counted(items, 'item')} so far")
+            remark = f"blind: {tally.problem}" if tally.problem else tally.note
+            say(f"{name}: {counted(tally.items, 'item')} so far" + (f"; {remark}" if remark else ""))
 
 
 @click.command()

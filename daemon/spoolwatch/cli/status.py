@@ -18,6 +18,8 @@ _REJECTIONS_SHOWN = 100
 def _lag(source: SourceHealth) -> str:
     if source.lag is None:
         return "never read"
+    if source.problem:
+        return "blind"
     return duration(source.lag) if source.lag >= 1 else "none"
 
 

@@ -11,7 +11,8 @@ from spoolwatch.wording import counted, duration, moment, number
 
 COLOURS = {"info": None, "warning": "yellow", "critical": "red"}
 _ADVICE: dict[Kind, str] = {
-    "spam": "`spoolwatch explain PATH` gives a message's reasons; `spoolwatch learn --ham PATH` corrects a verdict.",
+    "spam": "`spoolwatch messages --spam` lists them all, `spoolwatch explain PATH` gives all of a message's reasons, "
+    "and `spoolwatch learn --ham PATH` corrects a verdict.",
     "anomaly": "Check whether a change, a job or a fault at that time explains what was seen.",
     "regime": "`spoolwatch regimes` describes the regime, and how rare and how long it usually is.",
     "sender": "If the owner did not send this, change the password or lock the login, and read what is still queued "
@@ -183,7 +184,7 @@ def say_story(incident: Incident, alerts: Sequence[Alert], trace: Sequence[Trace
     say()
     _say_labelled("who", f"{incident.key}, in {incident.source}" if incident.key else f"all of {incident.source}")
     ago = f", {duration(now - incident.opened)} ago" if now >= incident.opened else ""
-    _say_labelled("since", moment(incident.opened) + ago)
+    _say_labelled("opened", moment(incident.opened) + ago)
     _say_labelled("state", f"{state_of(incident)}; last seen {moment(incident.last)}")
     if incident.count > 1:
         _say_labelled("items", f"{incident.count:,}")

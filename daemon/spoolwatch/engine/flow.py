@@ -110,6 +110,8 @@ class FlowJudge:
             f"mostly spam, which is usually {wording.share(steps.usual_part(row, steps.SPAM))}",
             f"mostly unusual messages, which are usually {wording.share(steps.usual_part(row, steps.ODD))}",
         ]
+        if row[steps.STEPS] < steps.WARM_UP_MINUTES:  # they would be the priors, put as if they were measured
+            descriptions = ["not measured until an hour of mail has been seen"] * len(NAMES)
         chain, words = row[steps.CHAIN : steps.LEDGER], list(zip(NAMES, descriptions, strict=True))
         regimes, transition = visits.describe_regimes(self._ledger, chain, words, steps.MINUTE)
         band = band_runs(row[steps.BAND :], steps.STATES, float(row[steps.CLOCK]))

@@ -80,8 +80,12 @@ class SpamIncidents:
         return allowed
 
     def _steady_summary(self, message: Message, score: float) -> str:
-        per_day = round(self._state.rate.per_day)
-        usual = f"about {wording.number(per_day)} a day is usual" if per_day else "little or none came before"
+        rate = self._state.rate
+        usual = f"about {wording.number(round(rate.per_day))} a day is usual"
+        if (rate.clock or 0.0) - rate.first < 86400:
+            usual = "it takes a day of mail to tell how much is usual"
+        elif not round(rate.per_day):
+            usual = "little or none came before"
         return (
             f"Spam from {message.sender or 'an unnamed sender'} scores {score:+.1f}, where wanted mail stays under "
             f"{self._classifier.threshold:+.1f}; {usual}"

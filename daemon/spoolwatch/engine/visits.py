@@ -127,7 +127,9 @@ def describe_regimes(
     transition /= transition.sum(axis=1, keepdims=True)
     figures = np.column_stack([stationary(transition), steps / steps.sum(), dwell(transition) * step_size]).tolist()
     regimes = [
-        Regime(name, description, share, observed, lasts if math.isfinite(lasts) else None)
-        for (name, description), (share, observed, lasts) in zip(words, figures, strict=True)
+        Regime(name, description, share, observed, lasts if math.isfinite(lasts) else None, bool(ended))
+        for (name, description), (share, observed, lasts), ended in zip(
+            words, figures, past[:used, _STEPS], strict=True
+        )
     ]
     return regimes, transition.tolist()

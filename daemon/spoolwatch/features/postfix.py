@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from msgspec import structs
 
 from spoolwatch.config.postfix import PostfixSettings
 from spoolwatch.events import Flags, Floats, Lines, Observations, Rejection, Rejections, Shelf, Traffic
@@ -94,7 +95,10 @@ class PostfixExtractor:
         output = numbers, texts, np.zeros(join.SHAPES + 1, np.int64)
         join.join_lines(self._queue.table, data, starts, rows, delays, output)
         events = _events(output, times, delays)
-        return _runs(lines, readable, times, events, numbers[: len(events), join.LINE])
+        runs = _runs(lines, readable, times, events, numbers[: len(events), join.LINE])
+        if not events and b"postfix" not in lines.data:
+            return [structs.replace(run, foreign=True) if isinstance(run, Traffic) else run for run in runs]
+        return runs
 
 
 def _runs(

@@ -30,6 +30,8 @@ log = structlog.get_logger()
 HEARTBEAT = 15.0
 # A source parses nothing after this many rejections in a row; fewer are enough where it has never parsed anything.
 BLIND_AFTER, BLIND_FROM_START_AFTER = 20, 3
+# Other programs may log a while before Postfix first does.
+BLIND_AFTER_FOREIGN = 100
 _LOGGED_PER_MINUTE = 100
 
 
@@ -96,6 +98,7 @@ class Feed:
                     self._accept(1, max(message.time, min(self.tally.latest or 0, now)))
         elif batch.lines:
             self._accept(batch.lines, batch.until or self.tally.latest)
+            self.tally.foreign += batch.lines * batch.foreign
 
     def _accept(self, items: int, latest: float | None) -> None:
         self.tally.items += items
@@ -117,6 +120,8 @@ class Feed:
                 log.warning("further rejections in this minute are counted and not logged", source=self.name)
 
     def _parses_nothing(self) -> str:
+        if self.tally.items - self.tally.rejected == self.tally.foreign >= BLIND_AFTER_FOREIGN:
+            return f"none of its {counted(self.tally.items, 'line')} is from Postfix"
         run = self.tally.rejected_in_a_row
         if run < (BLIND_FROM_START_AFTER if run == self.tally.items else BLIND_AFTER):
             return ""

@@ -47,7 +47,12 @@ class Health(Struct):
 def regime_in_words(view: RegimeView) -> str:
     regime = view.regimes[view.current]
     whose = f"{view.key}: " if view.key else ""
-    return f"{whose}{regime.name} since {moment(view.since)}, normally {share(regime.stationary)} of the time"
+    # Until the stream has moved once, its stationary shares are only the prior's.
+    moved = any(each.visited for each in view.regimes)
+    usually = f"normally {share(regime.stationary if moved else regime.observed)} of the time"
+    if moved and not regime.visited:
+        usually = "not seen before"
+    return f"{whose}{regime.name} since {moment(view.since)}, {usually}"
 
 
 def _source_health(database: Database, settings: AnySource, running: bool, now: float) -> SourceHealth:

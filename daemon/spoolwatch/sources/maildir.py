@@ -4,7 +4,9 @@ A message is known by the part of its file name that flags leave alone, and a co
 and bytes. A file that vanishes before it is read is passed over: if it was moved, it is sighted where it went.
 """
 
+import contextlib
 import fnmatch
+import itertools
 import os
 import re
 import stat
@@ -17,16 +19,18 @@ from pathlib import Path
 from msgspec import Struct
 
 from spoolwatch.config.spools import MaildirSettings
-from spoolwatch.events import Mail, Shelf
+from spoolwatch.events import Mail, Shelf, UnreadableError
 from spoolwatch.sources.confined import ABSENT, Confined, join, text, written
 from spoolwatch.sources.content import ENCODED, LARGEST_MESSAGE, fill
 from spoolwatch.sources.folders import STORE_NAMES, Folder, mailbox_name
 from spoolwatch.sources.ledger import Ledger, Row, Sighting
 from spoolwatch.sources.spool import DEEPEST, Spool
+from spoolwatch.sources.stored import looks_like_mail
 
 _PARTS = (b"new", b"cur")
 """In the order in which messages move, so that a listing misses none."""
 _STEM = struct.Struct(">QQ")
+_FILES_SAMPLED = 10
 _NAMED_BY_DOVECOT = re.compile(rb"(\d+)\.M\d+P\d+\.")
 _STATED_SIZE = re.compile(rb",S=(\d+)")
 _PAGE = 500
@@ -83,6 +87,15 @@ class MaildirSource(Spool):
 
     def _caveat(self) -> str:
         return "" if self._folders or self._problems or self._rescanning else "no Maildir is there yet"
+
+    def _mistaken(self) -> str:
+        if self._folders or self._patterns:
+            return ""
+        with contextlib.suppress(OSError, UnreadableError), os.scandir(self._settings.path) as entries:
+            files = (entry for entry in entries if entry.is_file(follow_symlinks=False))
+            if any(looks_like_mail(Path(file)) for file in itertools.islice(files, _FILES_SAMPLED)):
+                return f"{self._settings.path} holds mail but no Maildir (new/ and cur/); mboxes need `type: mbox`"
+        return ""
 
     # Finding folders.
 

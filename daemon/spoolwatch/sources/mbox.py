@@ -59,7 +59,7 @@ class MboxSource(Spool):
         """Files with much left to frame, which take their turns after the rest."""
         self._busy: dict[bytes, None] = {}
         self._generations = itertools.count(1)
-        self._resumed = False
+        self._resumed = self._met_maildir = False
         if self._fresh and not finished:
             self._measure()
 
@@ -76,6 +76,12 @@ class MboxSource(Spool):
 
     def _caveat(self) -> str:
         return f"passed over {counted(len(self._foreign), 'file')} in another format" if self._foreign else ""
+
+    def _mistaken(self) -> str:
+        if len(self._files) > len(self._foreign) or not (self._foreign or self._met_maildir):
+            return ""
+        instead = "a Maildir, which needs `type: maildir`" if self._met_maildir else "files in another format"
+        return f"{text(self._root.absolute(self._layout.top))} holds no mbox, but {instead}"
 
     # Finding files.
 
@@ -132,7 +138,8 @@ class MboxSource(Spool):
         if self._problems.pop(path, None) and path == self._layout.top:
             self._lost = True
         if b"cur" in folders and b"new" in folders:
-            return  # a Maildir
+            self._met_maildir = True
+            return
         self._layout.listed(path, folders + files)
         for names, add in ((files, self._add), (folders if path.count(b"/") < DEEPEST else [], self._add_directory)):
             for name in names:
@@ -256,6 +263,12 @@ class MboxSource(Spool):
         if stamp(os.fstat(descriptor)) != stamp(status) or self._is_locked(path, descriptor):
             self._busy[path] = None
             return len(found), False
+        row = self._ledger.get(folder.account, found[0].identity) if found and not file.passing else None
+        if row and row.stays(folder.name):
+            # A stop came before the cursor was saved. Found any later, the rest would lose their place in the order.
+            self._forget_cursor(path)
+            del self._hints[path]  # the pass starts at once
+            return len(found), True
         self._accept(path, file.cursor, found, status)
         if not more:
             self._finish(path, file.cursor, status, start)

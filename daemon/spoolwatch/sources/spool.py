@@ -113,6 +113,10 @@ class Spool(ABC):
     @abstractmethod
     def _caveat(self) -> str: ...
 
+    @abstractmethod
+    def _mistaken(self) -> str:
+        """Says so where the path holds no store of this type, and something else."""
+
     # The source.
 
     def notice(self, path: str | None) -> None:
@@ -127,8 +131,11 @@ class Spool(ABC):
             self._plan()
             surveying = self._work()
             self._rescanning &= surveying
+            if self._next_due <= now and not self._rescanning:
+                self._ripen()
+                surveying = self._work()
             # A backlog is in time order only once all of it is listed; but the first start must not hold up new mail.
-            if self._arrivals and (self._fresh or not self._rescanning):
+            if self._arrivals and (self._fresh or not (self._rescanning or self._next_due <= now)):
                 reading = Reading(self._turn(history=False))
             elif self._history and not surveying:
                 reading = Reading(self._turn(history=True), history=True)
@@ -162,10 +169,11 @@ class Spool(ABC):
             self._tick(min(abs(self._now - self._ticked), 60))
         if self._rescanning:
             self._ticked = self._now
-        if self._next_due <= self._now and not self._rescanning:
-            for copy in self._ledger.ripe(self._now):
-                self._revisit(*copy)
-            self._next_due = self._ledger.next_due()
+
+    def _ripen(self) -> None:
+        for copy in self._ledger.ripe(self._now):
+            self._revisit(*copy)
+        self._next_due = self._ledger.next_due()
 
     def _tick(self, elapsed: float) -> None:
         self._ticked = self._now
@@ -212,6 +220,7 @@ class Spool(ABC):
         self._selection.reset()
         if not self._problems and abs(self._surveyed - self._progress.checked) > 300:
             self._progress.checked = self._surveyed
+            self._progress.started = min(self._progress.started, self._surveyed)
         if self._progress.first_start and not self._refused():
             self._progress.first_start = False
 
@@ -225,7 +234,9 @@ class Spool(ABC):
 
     def _history_until(self) -> float:
         """Mail that was delivered before this moment has been seen, so any that turns up was imported."""
-        return max(self._progress.started, self._progress.checked - _IMPORT_AGE)
+        until = max(self._progress.started, self._progress.checked - _IMPORT_AGE)
+        clock_was_set_back = until > time.time() and not self._progress.first_start
+        return -math.inf if clock_was_set_back else until
 
     def _queue(self, folder: Folder, seen: Sighting, history: bool) -> None:
         if history and not self._finished:
@@ -295,7 +306,7 @@ class Spool(ABC):
 
     def _problem(self) -> str:
         if not self._problems:
-            return ""
+            return "" if self._rescanning else self._mistaken()
         others = len(self._problems) - 1
         return self._problems[min(self._problems)] + (f"; and {counted(others, 'other path')}" if others else "")
 
