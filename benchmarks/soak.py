@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
+from benchmarks.harness import megabytes
 from benchmarks.simulated_host import Clock, Host
 from benchmarks.traffic_site import DAY, HOUR, MONDAY, WEEK
 from spoolwatch.config.loading import load_config
@@ -24,6 +25,7 @@ from spoolwatch.store.database import open_state
 
 _PARTS = 10
 _LINES_PER_MESSAGE = 5
+_DELIVERIES, _MAIL_KEPT = 2, 30 * DAY
 # Each hour, this many of the keys in use give way to new ones.
 _KEYS, _NEW_KEYS, _LOGINS, _NEW_LOGINS = 60, 12, 200, 12
 
@@ -33,7 +35,7 @@ def _write_hour(host: Host, hour: int, items: int) -> None:
     keys, logins = (range(hour * new, hour * new + held) for held, new in ((_KEYS, _NEW_KEYS), (_LOGINS, _NEW_LOGINS)))
     if not hour % (WEEK // HOUR):
         _tidy(host, start)
-    host.deliver(host.moments(start, end, 2))
+    host.deliver(host.moments(start, end, _DELIVERIES))
     host.append_to_mboxes(host.moments(start, end, 1))
     host.log(host.moments(start, end, items // 5 // _LINES_PER_MESSAGE), logins)
     host.record_rows(end, items * 2 // 5, keys)
@@ -45,17 +47,13 @@ def _write_hour(host: Host, hour: int, items: int) -> None:
 def _tidy(host: Host, now: float) -> None:
     host.sort_mail()
     for path in [*host.folder.glob("vmail/*/cur/*"), *host.folder.glob("vmail/*/.Junk/cur/*")]:
-        if path.stat().st_mtime < now - 30 * DAY:
+        if path.stat().st_mtime < now - _MAIL_KEPT:
             path.unlink()
     for path in host.folder.glob("spool/*"):
         os.truncate(path, 0)
     for name in ("series.jsonl", "rows.csv", "mail.log"):
         if (host.folder / name).exists():
             (host.folder / name).rename(host.folder / f"{name}.1")
-
-
-def _resident_megabytes() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def soak(folder: Path, items: int, days: int) -> Iterator[str]:
@@ -67,6 +65,7 @@ def soak(folder: Path, items: int, days: int) -> Iterator[str]:
         mock.patch.object(time, "monotonic", clock),
         open_state(config.state_dir, create=True) as database,
     ):
+        host.deliver(host.moments(MONDAY - _MAIL_KEPT, MONDAY, _DELIVERIES * _MAIL_KEPT // HOUR))
         pipeline, log = Pipeline(database, config), AlertLog(database, config.alert_log)
         pipeline.warm_up()
         for part in range(_PARTS):
@@ -82,7 +81,7 @@ def soak(folder: Path, items: int, days: int) -> Iterator[str]:
             size = sum(path.stat().st_size for path in config.state_dir.iterdir()) / 1e6
             yield (
                 f"day {(hour + 1) // 24:3}: {pipeline.items:10,} items, {(pipeline.items - before) / spent:7,.0f} "
-                f"a CPU second, memory {_resident_megabytes():4.0f} MB, state {size:4.0f} MB"
+                f"a CPU second, memory {megabytes(os.getpid(), 'VmRSS'):4.0f} MB, state {size:4.0f} MB"
             )
         pipeline.finish()
     counted = {name: stream.feed.tally.items for name, stream in pipeline.streams.items()}
