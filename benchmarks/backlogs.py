@@ -109,11 +109,11 @@ def learn(data: Path, scale: float) -> Iterator[Row]:
 
 
 def record_lines(
-    count: int, form: str = "jsonl", timed: bool = False, keys: int = 0, fields: int = 8
+    count: int, form: str = "jsonl", timed: bool = False, keys: int = 0, fields: int = 8, levels: int = 3
 ) -> Iterator[bytes]:
-    """Correlated fields that move between three centres, with a gross outlier in 10,000. A key reports each minute."""
+    """Correlated fields that move between levels, with a gross outlier in 10,000. A key reports each minute."""
     random, encode = np.random.default_rng(0), msgspec.json.Encoder().encode
-    centres, mixing = random.normal(50, 10, (3, fields)), random.normal(size=(fields, fields))
+    centres, mixing = random.normal(50, 10, (levels, fields)), random.normal(size=(fields, fields))
     numeric = [*"abcdefgh", *(f"f{field}" for field in range(8, fields))][:fields]
     names = numeric + ["time"] * timed + ["host"] * bool(keys)
     record = msgspec.defstruct("Record", names, array_like=form == "csv")
@@ -121,7 +121,7 @@ def record_lines(
         yield ",".join(names).encode() + b"\n"
     for start in range(0, count, 1000):
         rows = np.arange(start, min(count, start + 1000))
-        values = centres[random.integers(3)] + random.normal(size=(len(rows), fields)) @ mixing
+        values = centres[random.integers(levels)] + random.normal(size=(len(rows), fields)) @ mixing
         values[random.random(len(rows)) < 1e-4, random.integers(fields)] += 500
         columns = values.round(3).T.tolist()
         if timed:
@@ -145,10 +145,15 @@ def _appended(path: Path, source: dict[str, str], lines: Iterator[bytes], header
     return usage
 
 
-def _records(folder: Path, count: int, form: str = "jsonl", timed: bool = False, keys: int = 0) -> Usage:
+def _records(
+    folder: Path, count: int, form: str = "jsonl", timed: bool = False, keys: int = 0, levels: int = 3
+) -> Usage:
     source = {"type": "records"} | ({"key": "host"} if keys else {})
     return _appended(
-        folder / f"records.{form}", source, record_lines(_WARM_UP + count, form, timed, keys), form == "csv"
+        folder / f"records.{form}",
+        source,
+        record_lines(_WARM_UP + count, form, timed, keys, levels=levels),
+        form == "csv",
     )
 
 
@@ -163,7 +168,8 @@ def records(_data: Path, scale: float) -> Iterator[Row]:
     yield _slower("Record backlog, against its floor", count, plain.cpu, "floor", floor.cpu)
     for work, shape in {
         "CSV": {"form": "csv"},
-        "timed series": {"timed": True},
+        "a steady timed series": {"timed": True, "levels": 1},
+        "a timed series that leaps every 1,000": {"timed": True},
         f"{KEYS:,} keys": {"keys": KEYS},
         f"{KEYS:,} timed keys": {"timed": True, "keys": KEYS},
     }.items():

@@ -22,7 +22,7 @@ def letter(label, number):
 
 
 def read(raw, time=NOON, mailbox="me", **fields):
-    return EXTRACTOR.message(Mail(raw, time, "place", mailbox, **fields))
+    return EXTRACTOR.messages([Mail(raw, time, "place", mailbox, **fields)])[0]
 
 
 def message(label, number, **fields):

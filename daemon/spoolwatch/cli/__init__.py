@@ -1,5 +1,6 @@
 """The `spoolwatch` command. A command's module is imported only when it is called, to keep starts quick."""
 
+import gc
 import importlib
 import os
 import sys
@@ -73,4 +74,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Other people's text must not fail on a terminal that lacks its letters.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    spoolwatch(prog_name="spoolwatch")
+    # Imports and batches make many objects and few cycles, so frequent collections would find nothing.
+    gc.set_threshold(50_000)
+    try:
+        spoolwatch(prog_name="spoolwatch")
+    finally:
+        gc.freeze()  # spares the exit a walk over all that was loaded

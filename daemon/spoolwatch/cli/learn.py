@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import click
@@ -30,13 +30,13 @@ _OUTCOMES = {
 def read_messages(paths: Sequence[Path], config: Config) -> Iterator[Message]:
     """Raises `SpoolwatchError` at the end if the paths held no mail."""
     from spoolwatch.features.mail import MailExtractor
+    from spoolwatch.pipeline.finished import in_turns
     from spoolwatch.sources.stored import read_mail
 
-    extractor, mail = MailExtractor(config.spam, keep_subjects=True), None
-    for path in paths:
-        for mail in read_mail(path):
-            yield extractor.message(mail)
-    if mail is None:
+    extractor, turn = MailExtractor(config.spam, keep_subjects=True), None
+    for turn in in_turns(chain.from_iterable(map(read_mail, paths))):
+        yield from extractor.messages(turn)
+    if turn is None:
         raise SpoolwatchError(f"found no mail in {', '.join(map(str, paths))}")
 
 

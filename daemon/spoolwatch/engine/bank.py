@@ -5,7 +5,7 @@ keys, those unused for longest are forgotten.
 """
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from spoolwatch.events import Column, Floats, Ints, Shelf
 from spoolwatch.packing import pack, unpack
 
 MOST_KEYS = 50_000
-MEMORY_BYTES = 128 << 20
+# Holds 10,000 series of eight fields.
+MEMORY_BYTES = 240 << 20
 _WHOLE_STREAM = b"-"
 
 
@@ -24,7 +25,8 @@ def _shelf_key(key: str | None) -> bytes:
 class Bank:
     """A new key's row is all zeros. `state` may be replaced by `slots` and `widen`, so read it after them."""
 
-    def __init__(self, shelf: Shelf, width: int, most_keys: int = MOST_KEYS) -> None:
+    def __init__(self, shelf: Shelf, width: int, most_keys: int = MOST_KEYS, memory_share: float = 1.0) -> None:
+        self._memory = int(memory_share * MEMORY_BYTES)
         self.state: Floats = np.zeros((1, width))
         self._shelf, self._rows, self._most_keys = shelf, shelf.within("rows"), most_keys
         self._slots: dict[str | None, int] = {}
@@ -42,11 +44,11 @@ class Bank:
     def slots(self, keys: Sequence[str | None]) -> Ints:
         """The rows of `state` for these keys, valid until the next call. They are taken to change."""
         self._turn += 1
-        found = np.array([self._slots.get(key, -1) for key in keys], np.int32)
+        found = self._found(keys)
         self._used[found[found >= 0]] = self._turn
         if (found < 0).any():
             self._load(list(dict.fromkeys(key for key in keys if key not in self._slots)))
-            found = np.array([self._slots[key] for key in keys], np.int32)
+            found = self._found(keys)
         return found
 
     def row_slots(self, keys: Column | None, rows: int) -> Ints:
@@ -58,7 +60,10 @@ class Bank:
 
     def peek(self, key: str | None) -> Floats:
         """A key's row, to read only."""
-        return self.state[self._slots[key]] if key in self._slots else self._padded(self._rows.get(_shelf_key(key)))
+        if key in self._slots:
+            return self.state[self._slots[key]]
+        self._read(key, row := np.zeros(self.state.shape[1]))
+        return row
 
     def some_keys(self, most: int) -> list[str | None]:
         """Up to `most` of the saved keys, the whole stream first."""
@@ -67,7 +72,10 @@ class Bank:
     def widen(self, width: int) -> None:
         """Appends zeros to every row, those on the shelf too."""
         if width > self.state.shape[1]:
-            self.state = np.pad(self.state, ((0, 0), (0, width - self.state.shape[1])))
+            if len(self._keys) > self._fit(width):
+                self._write(np.flatnonzero(self._used > self._saved_turn).tolist())
+                self._let_go()
+            self._reshape(max(len(self._keys), 1), width)
 
     def save(self) -> None:
         if self._turn == self._saved_turn:
@@ -78,12 +86,18 @@ class Bank:
             self._forget_oldest()
         self._shelf.put(b"counts", pack((self._known, self._uses)))
 
-    def _padded(self, stored: bytes | None) -> Floats:
-        row = np.zeros(self.state.shape[1])
-        if stored:
-            values = np.frombuffer(stored, offset=8)[: len(row)]
-            row[: len(values)] = values
-        return row
+    def _found(self, keys: Sequence[str | None]) -> Ints:
+        return np.fromiter(map(self._slots.get, keys, repeat(-1)), np.int32, len(keys))
+
+    def _fit(self, width: int) -> int:
+        return max(1, self._memory // (8 * max(width, 1)))
+
+    def _read(self, key: str | None, row: Floats) -> bool:
+        """Whether the shelf has the key."""
+        stored = self._rows.get(_shelf_key(key))
+        values = np.frombuffer(stored, offset=8)[: len(row)] if stored else ()
+        row[: len(values)], row[len(values) :] = values, 0.0
+        return stored is not None
 
     def _write(self, slots: list[int]) -> None:
         self._uses += 1
@@ -92,30 +106,38 @@ class Bank:
 
     def _load(self, keys: list[str | None]) -> None:
         for key, slot in zip(keys, self._make_room(len(keys)), strict=True):
-            stored = self._rows.get(_shelf_key(key))
-            self._known += stored is None
-            self.state[slot] = self._padded(stored)
+            self._known += not self._read(key, self.state[slot])
             self._slots[key], self._keys[slot], self._used[slot] = slot, key, self._turn
 
     def _make_room(self, needed: int) -> list[int]:
-        held = len(self._keys)
-        fit = max(1, MEMORY_BYTES // max(1, self.state[0].nbytes))
-        spare = np.flatnonzero(self._used[:held] < self._turn) if held + needed > fit else np.zeros(0, np.intp)
-        freed: list[int] = spare[np.argsort(self._used[spare], kind="stable")][
-            : min(needed, held + needed - fit)
-        ].tolist()
-        if unsaved := [slot for slot in freed if self._used[slot] > self._saved_turn]:
-            self._write(unsaved)
-        for slot in freed:
-            self._slots.pop(self._keys[slot], None)
+        held, fit = len(self._keys), self._fit(self.state.shape[1])
+        freed = self._evict(min(needed, held + needed - fit)) if held + needed > fit else []
         total = held + needed - len(freed)
         if total > len(self.state):
             # Pages of zeros cost nothing until they are written.
-            grown = np.zeros((max(total, fit) if total > 64 else 64, self.state.shape[1]))
-            grown[:held] = self.state[:held]
-            self.state, self._used = grown, np.pad(self._used, (0, len(grown) - len(self._used)))
+            self._reshape(max(total, fit if total > 64 else min(fit, 64)), self.state.shape[1])
         self._keys += [None] * (total - held)
         return freed + list(range(held, total))
+
+    def _evict(self, most: int) -> list[int]:
+        """At random: keys mostly report in turn, so the one unused for longest is the next to be needed."""
+        spare = np.flatnonzero(self._used[: len(self._keys)] < self._turn)
+        freed: list[int] = np.random.default_rng(self._turn).permutation(spare)[:most].tolist()
+        if unsaved := [slot for slot in freed if self._used[slot] > self._saved_turn]:
+            self._write(unsaved)
+        for slot in freed:
+            del self._slots[self._keys[slot]]
+        return freed
+
+    def _reshape(self, rows: int, width: int) -> None:
+        held, state, used = len(self._keys), np.zeros((rows, width)), np.zeros(rows, np.int64)
+        state[:held, : self.state.shape[1]], used[:held] = self.state[:held], self._used[:held]
+        self.state, self._used = state, used
+
+    def _let_go(self) -> None:
+        self._slots.clear()
+        self._keys.clear()
+        self._used[:] = 0
 
     def _forget_oldest(self) -> None:
         """Drops a tenth more than it must, so that the scan is rare."""
@@ -123,6 +145,4 @@ class Bank:
         for _, key in by_age[: self._known - self._most_keys * 9 // 10]:
             self._rows.delete(key)
             self._known -= 1
-        self._slots.clear()
-        self._keys.clear()
-        self._used[:] = 0
+        self._let_go()

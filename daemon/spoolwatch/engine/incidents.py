@@ -24,6 +24,7 @@ _ACCOUNT_KINDS = ("sender", "flood")
 # How far apart two sources' views of one attack may lie.
 _SAME_ATTACK = 3600.0
 _OVERFLOW = "overflow"
+_RANKS = {severity: rank for rank, severity in enumerate(SEVERITIES)}
 # Of two times further apart than this, the later may come from a wrong clock.
 _DISORDER = 86400.0
 
@@ -185,7 +186,7 @@ class Incidents:
     def _absorb(self, held: _Open, finding: Finding, count: int) -> None:
         incident = held.incident
         incident.summary = finding.summary or incident.summary
-        incident.evidence.update(finding.evidence)
+        incident.evidence |= finding.evidence
         incident.count += count
         self._changed[incident.id] = held
 
@@ -194,10 +195,11 @@ class Incidents:
         self._absorb(held, finding, finding.count)
         held.move_to(finding.time)
         held.quiet = finding.quiet
-        self._next_deadline[incident.source] = min(self._next_deadline[incident.source], held.deadline)
-        if worse := SEVERITIES.index(finding.severity) > SEVERITIES.index(incident.severity):
+        if finding.quiet is not None:
+            self._next_deadline[incident.source] = min(self._next_deadline[incident.source], held.deadline)
+        if worse := _RANKS[finding.severity] > _RANKS[incident.severity]:
             incident.severity, incident.acked = finding.severity, None
-        if any(_covers(mute, incident) for mute in self.mutes):
+        if self.mutes and any(_covers(mute, incident) for mute in self.mutes):
             return
         if incident.muted:
             incident.muted = False

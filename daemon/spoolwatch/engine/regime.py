@@ -19,6 +19,8 @@ from spoolwatch.packing import pack, unpack
 
 MOST_VIEWS = 20
 _FIELDS_SHOWN = 3
+# A key's regimes take about this much of the room that its anomaly baseline does.
+_MEMORY_SHARE = 0.18
 
 
 class RegimeJudge:
@@ -26,7 +28,7 @@ class RegimeJudge:
         self._shelf = shelf
         self._saved = shelf.get(b"stream") or pack(((), []))
         self._fields, self._shown = unpack(self._saved, tuple[tuple[str, ...], list[str | None]])
-        self._bank = Bank(shelf.within("keys"), self._width())
+        self._bank = Bank(shelf.within("keys"), self._width(), memory_share=_MEMORY_SHARE)
         self._views: dict[str | None, tuple[bytes, RegimeView]] = {}
 
     def judge(self, batch: Records) -> Verdicts:

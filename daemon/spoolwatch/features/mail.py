@@ -44,15 +44,12 @@ class MailExtractor:
         self._keep_subjects, self._tools = keep_subjects, _Tools()
 
     def extract(self, items: Sequence[Mail]) -> list[Observations]:
-        return [Messages(self._messages(items))] if items else []
+        return [Messages(self.messages(items))] if items else []
 
     def save(self) -> None:
         pass
 
-    def message(self, mail: Mail) -> Message:
-        return self._messages([mail])[0]
-
-    def _messages(self, items: Sequence[Mail]) -> list[Message]:
+    def messages(self, items: Sequence[Mail]) -> list[Message]:
         """Each stage takes the whole batch, so that its code and tables stay in the processor's cache."""
         messages = [
             Message(mail.time, mail.place, mail.mailbox, mail.delivery, mail.lesson, mail.unread, mail.rejected)

@@ -1,23 +1,33 @@
-"""The one way to declare a numba kernel.
+"""The one way to declare a numba kernel, and how its machine code is found.
 
-numba's own cache looks only at a kernel's file, so it serves stale code after an edit to a kernel that is called from
-another file. The locators here stamp a kernel with every kernel module that its file imports.
+A kernel that Python calls is loaded from the cache, or else built by `compiler.py` in another process. numba's own
+cache looks only at a kernel's file, so it serves stale code after an edit to a kernel that is called from another file.
+The locators here stamp a kernel with every kernel module that its file imports. A cache that is damaged or cannot be
+written only costs time.
 """
 
+import fcntl
 import functools
 import hashlib
+import os
+import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
-from numba.core import caching
+from numba.core import caching, sigutils
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from spoolwatch\.([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(r"\nfrom spoolwatch\.([\w.]+) import")
 
 
 @functools.cache
@@ -47,7 +57,70 @@ class _BesideCode(_StampedByImports, caching.InTreeCacheLocator): ...  # type: i
 class _InHome(_StampedByImports, caching.UserWideCacheLocator): ...  # type: ignore[misc]
 
 
-_LOCATORS = ",".join(f"{__name__}.{locator.__name__}" for locator in (_Chosen, _BesideCode, _InHome))
+class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Chosen, _BesideCode, _InHome)
+
+
+class _Cache(caching.Cache):  # type: ignore[misc]
+    _impl_class = _Places
+
+
+@contextmanager
+def _in_turn(path: str) -> Iterator[None]:
+    """Whoever finds a kernel being built waits for it, and does not build it too."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            held.callback(os.close, descriptor := os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Loads machine code without importing numba's compiler, which takes longer than all the rest of a start."""
+
+    def compile(self, signature: Any) -> Any:
+        types = tuple(sigutils.normalize_signature(signature)[0])
+        code = b"" if types in self.overloads else self._code(types)
+        with global_compiler_lock:
+            if types not in self.overloads:
+                rtsys.initialize(self.targetctx)
+                self.add_overload(CompileResult._rebuild(self.targetctx, *pickle.loads(code)))
+            return self.overloads[types].entry_point
+
+    def _code(self, types: tuple[Any, ...]) -> bytes:
+        try:
+            cache = _Cache(self.py_func)
+        except RuntimeError:  # no folder is writable, so every start compiles
+            return self._built(types)
+        key, file = cache._index_key(types, self.targetctx.codegen()), cache._cache_file
+        with _in_turn(f"{file._index_path}.lock"):
+            try:
+                code = file.load(key)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                code = None
+                with suppress(OSError):
+                    file.flush()
+            if code is None:
+                code = self._built(types)
+                with suppress(OSError):
+                    file.save(key, code)
+        return bytes(code)
+
+    def _built(self, types: tuple[Any, ...]) -> bytes:
+        from spoolwatch.models.compiler import built_apart
+
+        return built_apart(self, types)
+
+    @functools.cached_property
+    def _callee(self) -> Any:
+        from spoolwatch.models.compiler import Callee
+
+        return Callee(self.py_func, self.targetoptions)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What another kernel sees in its place."""
+        return self._callee._numba_type_
 
 
 @overload
@@ -55,22 +128,12 @@ def kernel(function: Function, /) -> Function: ...
 @overload
 def kernel(**options: Any) -> Callable[[Function], Function]: ...
 def kernel(function: Function | None = None, /, **options: Any) -> Any:
-    """Compiles without the GIL and with NumPy's arithmetic errors; `options` go to `numba.njit`."""
+    """Compiles without the GIL and with NumPy's arithmetic errors; `options` are those of `numba.njit`."""
     if function is None:
         return functools.partial(kernel, **options)
-    compile_ = functools.partial(numba.njit, function, nogil=True, error_model="numpy", **options)
-    others, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, _LOCATORS
-    try:
-        dispatcher = compile_(cache=True)
-    except RuntimeError:  # no folder is writable, so every start compiles
-        dispatcher = compile_()
-    finally:
-        numba.config.CACHE_LOCATOR_CLASSES = others
-    if not numba.config.DISABLE_JIT:
-        # Else a kernel is compiled again for each constant that another one passes to it.
-        template = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda args, named: template(tuple(map(numba.types.unliteral, args)), named)
-    return dispatcher
+    if numba.config.DISABLE_JIT:
+        return function
+    return Kernel(function, targetoptions={"nopython": True, "nogil": True, "error_model": "numpy"} | options)
 
 
 def leaf(function: Function) -> Function:

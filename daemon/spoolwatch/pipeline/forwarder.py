@@ -190,8 +190,8 @@ class Forwarder(Pipeline):
     def unfinished(self) -> str:
         return self._outbox.outage.reason
 
-    def warm_up(self) -> None:
-        compile_kernels(self._config, judges=False)
+    def warm_up(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        compile_kernels(self._config, judges=False, meanwhile=meanwhile)
 
     def finish(self) -> None:
         super().finish()

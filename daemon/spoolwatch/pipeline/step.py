@@ -93,8 +93,8 @@ class Pipeline:
         self._step_length = min(max(_SHORTEST_STEP, _WORK_PER_SAVE * (time.monotonic() - saving)), _LONGEST_STEP)
         return more
 
-    def warm_up(self) -> None:
-        compile_kernels(self._config, judges=True)
+    def warm_up(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+        compile_kernels(self._config, judges=True, meanwhile=meanwhile)
 
     def finish(self) -> None:
         """Commits what a last step leaves for later, and lets go of the sources."""

@@ -1,6 +1,6 @@
 """The judging half of a stream: observations in; verdicts counted and kept, and findings handed on to incidents."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ Listener = Callable[[Observations, Verdicts, dict[int, str]], None]
 SETTLING = 5.0
 
 
-def _trace(times: Floats, scores: Floats) -> list[activity.TracePoint]:
+def _trace(times: Floats, scores: Floats) -> Iterable[tuple[float, int, float, float]]:
     steps = np.floor(times / activity.TRACE_STEP)
     firsts = np.flatnonzero(np.diff(steps, prepend=np.nan))
     columns = (
@@ -28,7 +28,7 @@ def _trace(times: Floats, scores: Floats) -> list[activity.TracePoint]:
         np.add.reduceat(scores, firsts),
         np.maximum.reduceat(scores, firsts),
     )
-    return list(map(activity.TracePoint, *(column.tolist() for column in columns)))
+    return zip(*(column.tolist() for column in columns), strict=True)
 
 
 class Stream:

@@ -1,5 +1,8 @@
 """Runs a sample of each type of input through scratch state, so that no kernel compiles once the service is ready."""
 
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from spoolwatch.config import AnySource, Config
@@ -19,8 +22,10 @@ _LOG = b"""\
 _MAIL = b"Subject: %d\nContent-Type: text/html\n\n<p>words</p>"
 _ROW = b'{"load": 1.5, "state": "up", "label": "fine"}\n'
 
+_Sample = tuple[AnySource, list[Mail] | list[Lines]]
 
-def _samples(settings: AnySource) -> list[tuple[AnySource, list[Mail] | list[Lines]]]:
+
+def _samples(settings: AnySource) -> list[_Sample]:
     if isinstance(settings, NatsSettings):
         return [sample for each in forwarded_sources(settings).values() for sample in _samples(each)]
     if isinstance(settings, PostfixSettings):
@@ -44,11 +49,28 @@ def _try_out(judge: Judge[Any], batches: list[Observations]) -> None:
     judge.outlook()
 
 
-def compile_kernels(config: Config, *, judges: bool = True) -> None:
-    with open_scratch() as database, database.transaction():
-        parts = Parts(database, config)
-        for one_of_a_type in {type(settings): settings for settings in config.sources}.values():
-            for settings, items in _samples(one_of_a_type):
+def compile_kernels(config: Config, *, judges: bool, meanwhile: Callable[[], object]) -> None:
+    """Another thread starts at once, from the last sample. This one joins in from the first, after `meanwhile`."""
+    one_of_each_type = {type(settings): settings for settings in config.sources}.values()
+    waiting = deque(sample for settings in one_of_each_type for sample in _samples(settings))
+
+    def work(take: Callable[[], _Sample]) -> None:
+        with open_scratch() as database, database.transaction():
+            parts = Parts(database, config)
+            while True:
+                try:
+                    settings, items = take()
+                except IndexError:
+                    return
                 batches = parts.extractor(settings).extract(items)
                 if judges:
                     _try_out(parts.judge(settings), batches)
+
+    with ThreadPoolExecutor(1, "warming") as pool:
+        other = pool.submit(work, waiting.pop)
+        try:
+            meanwhile()
+            work(waiting.popleft)
+        finally:
+            waiting.clear()
+    other.result()

@@ -112,9 +112,9 @@ class Service:
             for settings in self._config.sources:
                 deep = isinstance(settings, SpoolSettings) or glob.has_magic(str(settings.path))
                 watcher.watch(settings.name, sources[settings.name].roots(), deep=deep)
-            log.info("starting; the first start after an installation compiles for a while", sources=list(sources))
-            more = self._step(pipeline, outlets)
-            pipeline.warm_up()
+            log.info("starting", sources=list(sources))
+            pipeline.warm_up(meanwhile=lambda: self._step(pipeline, outlets))
+            more = True
             if not locks.is_running(state_dir):
                 running.enter_context(locks.announced_running(state_dir))
             systemd.notify("READY=1", f"STATUS=Watching {', '.join(sources)}")

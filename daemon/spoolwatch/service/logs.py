@@ -14,6 +14,13 @@ def _inert_values(_logger: WrappedLogger, _method: str, event: EventDict) -> Eve
     return {key: inert(value) if isinstance(value, str) else value for key, value in event.items()}
 
 
+class _Relay(logging.Handler):
+    """The models are a library too, so they speak through `logging`."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().log(record.levelno, record.getMessage())
+
+
 def start_logging(*, as_json: bool = False, quiet: bool = False) -> None:
     processors: list[Processor] = [structlog.processors.add_log_level, _inert_values]
     if "JOURNAL_STREAM" not in os.environ:  # the journal stamps its lines
@@ -24,3 +31,4 @@ def start_logging(*, as_json: bool = False, quiet: bool = False) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING if quiet else logging.INFO),
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )
+    logging.getLogger("spoolwatch").handlers = [_Relay()]

@@ -97,7 +97,7 @@ def latest_rejections(database: Database, most: int) -> list[tuple[str, float, s
     return database.execute("SELECT * FROM rejections ORDER BY rowid DESC LIMIT ?", (most,)).fetchall()[::-1]
 
 
-def add_trace(database: Database, source: str, points: Iterable[TracePoint]) -> None:
+def add_trace(database: Database, source: str, points: Iterable[tuple[float, int, float, float]]) -> None:
     database.connection.executemany(
         """INSERT INTO trace VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
         count = count + excluded.count, total = total + excluded.total, highest = max(highest, excluded.highest)""",
