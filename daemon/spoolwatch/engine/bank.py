@@ -34,6 +34,7 @@ class Bank:
         self._used = np.zeros(1, np.int64)
         self._turn = self._saved_turn = 0
         self._known, self._uses = unpack(shelf.get(b"counts") or pack((0, 0)), tuple[int, int])
+        self._known_at_release = self._known
 
     def __len__(self) -> int:
         return self._known
@@ -84,6 +85,8 @@ class Bank:
         self._saved_turn = self._turn
         if self._known > self._most_keys:
             self._forget_oldest()
+        elif self._known - self._known_at_release > self._most_keys // 4:  # keys that come and go must not fill memory
+            self._let_go()
         self._shelf.put(b"counts", pack((self._known, self._uses)))
 
     def _found(self, keys: Sequence[str | None]) -> Ints:
@@ -137,7 +140,7 @@ class Bank:
     def _let_go(self) -> None:
         self._slots.clear()
         self._keys.clear()
-        self._used[:] = 0
+        self._used[:], self._known_at_release = 0, self._known
 
     def _forget_oldest(self) -> None:
         """Drops a tenth more than it must, so that the scan is rare."""

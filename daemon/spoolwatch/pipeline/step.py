@@ -22,7 +22,7 @@ from spoolwatch.store.database import Database
 INCIDENTS_SHELF = "incidents"
 # A backlog is committed this often, or less often where saving would take over a tenth of the time.
 _SHORTEST_STEP, _LONGEST_STEP, _WORK_PER_SAVE = 1.0, 15.0, 10
-_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY = 0.9, 2.0, 3600.0
+_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY = 0.9, 2.0, 6 * 3600.0
 _ITEMS_PER_PRUNE = 250_000
 
 

@@ -40,10 +40,8 @@ class Service:
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._progress_at = self._alive_at = time.monotonic()
         self._problems: dict[str, str] = {}
-        self._items: dict[str, int] = {}
 
-    def run(self, *, once: bool) -> dict[str, int]:
-        """Returns how many items each source has had."""
+    def run(self, *, once: bool) -> None:
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, self._on_signal)
         signal.signal(signal.SIGHUP, self._on_signal)
@@ -57,7 +55,6 @@ class Service:
                     break
                 while self._watch(self._pipeline(database), outlets, running):
                     pass
-        return self._items
 
     def _restore_is_over(self) -> bool:
         """Waits for that. False when told to stop."""
@@ -66,7 +63,7 @@ class Service:
         return not self._stopping
 
     def _pipeline(self, database: Database) -> Pipeline:
-        if self._items:  # an earlier one's models go before the next are loaded
+        if gc.get_freeze_count():  # an earlier one's models go before the next are loaded
             gc.unfreeze()
             gc.collect()
         pipeline = pipeline_for(database, self._config)
@@ -89,14 +86,10 @@ class Service:
         self._log_changes(pipeline, more)
         return more
 
-    def _finish(self, pipeline: Pipeline) -> None:
-        pipeline.finish()
-        self._items = {name: stream.feed.tally.items for name, stream in pipeline.streams.items()}
-
     def _clear_backlog(self, pipeline: Pipeline, outlets: Outlets) -> None:
         while self._step(pipeline, outlets) and not self._stopping:
             pass
-        self._finish(pipeline)
+        pipeline.finish()
         if not self._stopping:
             outlets.send_what_is_due()
         if pipeline.unfinished:
@@ -130,7 +123,7 @@ class Service:
             log.info("stopping")
         elif not reloaded:
             log.info("giving way to a restore")
-        self._finish(pipeline)
+        pipeline.finish()
         return reloaded and not self._stopping
 
     def _sleep(self, seconds: float) -> None:
