@@ -37,8 +37,6 @@ from spoolwatch.packing import pack, unpack
 TIME_NAMES = ("timestamp", "datetime", "time", "date")
 # Judges hold all of a batch's keys in memory, at about 3 kB a field, and no key takes less than a few fields do.
 _MOST_BASELINES, _LEAST_FIELDS = 40_000, 3
-# A batch's baselines are in memory together, at up to 3 kB for each key and field.
-_MOST_BASELINES = 80_000
 _TOTALS = frozenset(
     case(word) + colon
     for word in ("total", "totals", "grand total", "sum")
@@ -192,8 +190,6 @@ class RecordExtractor:
             offsets[sheet.timed_from :] = self._clock.offsets(np.nan_to_num(sheet.times[sheet.timed_from :]))
         cuts = [sheet.timed_from, *features.numeric_starts, *features.categorical_starts]
         cuts += (np.flatnonzero(np.diff(offsets)) + 1).tolist()
-        if keys and len(keys.names) > (most_keys := max(1, _MOST_BASELINES // max(1, len(self._fields)))):
-            cuts += range(most_keys, len(lines), most_keys)
         most_keys = _MOST_BASELINES // max(len(self._fields), _LEAST_FIELDS)
         if keys and len(keys.names) > most_keys:
             cuts += range(0, len(lines), most_keys)
