@@ -52,13 +52,15 @@ def tally(opened: list[bool], windows: list[list[int]]) -> tuple[float, int, int
 
 
 def labelled(folder: Path) -> None:
-    results = []
-    for name, windows in json.loads((folder / "windows.json").read_text()).items():
+    """The halves take the series alternately, by name."""
+    results, windows_of = [], json.loads((folder / "windows.json").read_text())
+    for name, windows in sorted(windows_of.items(), key=lambda entry: entry[0].lower()):
         points, caught, false = tally(scanned(next(folder.glob(f"{name}.csv*"))), windows)
         results.append((points, caught, false, len(windows)))
         print(f"{name:40} {caught} of {len(windows)} caught, {false} false", flush=True)
-    points, caught, false, windows = map(sum, zip(*results, strict=True))
-    print(f"NAB standard {50 * points / windows:.1f}: {caught} of {windows} caught, {false} false alerts")
+    for title, part in (("all", results), ("first half", results[::2]), ("second half", results[1::2])):
+        points, caught, false, windows = map(sum, zip(*part, strict=True))
+        print(f"NAB standard, {title}: {50 * points / windows:.1f}; {caught} of {windows} caught, {false} false alerts")
 
 
 def records(values: np.ndarray, step: float = STEP, keys: Column | None = None) -> Records:
@@ -69,12 +71,15 @@ def records(values: np.ndarray, step: float = STEP, keys: Column | None = None) 
 def normal_streams(rows: int, seed: int) -> dict[str, np.ndarray]:
     random = np.random.default_rng(seed)
     noise = random.normal(size=(rows, 1))
+    states = random.integers(3, size=rows // 100).repeat(random.integers(100, 500, rows // 100))[:rows]
     return {
         "noise": noise,
         "autocorrelated": np.convolve(noise[:, 0], 0.9 ** np.arange(100))[:rows, None],
         "rhythm": noise + 5 * np.sin(2 * np.pi * STEP / DAY * np.arange(rows))[:, None],
         "4 related fields": random.normal(size=(rows, 4)) @ random.normal(size=(4, 4)),
         "log-normal": np.exp(noise),
+        "3 levels": noise + np.array([[0], [20], [60]])[states],
+        "4 fields in 3 states": random.normal(size=(rows, 4)) + random.normal(0, 30, (3, 4))[states],
     }
 
 

@@ -78,11 +78,59 @@ NORMAL = {
 
 
 @pytest.mark.parametrize("kind", NORMAL)
-@pytest.mark.parametrize(("stated", "meant"), [(2e-3, 2e-3), (1e-4, 1e-4), (None, 5 * MINUTE / WEEK)])
+@pytest.mark.parametrize(("stated", "meant"), [(2e-3, 2e-3), (1e-4, 1e-4), (None, 5 * MINUTE / (2 * WEEK))])
 def test_the_false_alert_rate_holds_within_a_factor_of_two(kind, stated, meant):
     rows, streams = round(8 / meant), 10
     alerts = sum(len(opened(judged(NORMAL[kind](rows, seed), rate=stated))) for seed in range(streams))
     assert 0.5 < alerts / (meant * rows * streams) < 2
+
+
+def hopping(levels, stay, rows, seed=0):
+    """Moves to another of the levels after about every `stay` rows."""
+    random, stays = np.random.default_rng(seed), 2 * rows // stay + 1
+    visited = np.cumsum(random.integers(1, len(levels), stays)) % len(levels)
+    return np.array(levels, float)[visited.repeat(random.integers(stay // 2, 3 * stay // 2, stays))[:rows]]
+
+
+@pytest.mark.parametrize("step", [1, 5 * MINUTE])
+@pytest.mark.parametrize("stay", [30, 300, 1000])
+@pytest.mark.parametrize(
+    "levels", [[0, 50], [0, 20, 60], [0, 4], [[0, 30, 5], [40, 0, 8], [90, 60, 25]]], ids=["2", "3", "near", "fields"]
+)
+def test_the_false_alert_rate_holds_on_fields_that_hop_between_levels(levels, stay, step):
+    rows, streams, rate, alerts = 80_000, 3, 2e-4, 0
+    for seed in range(streams):
+        values = hopping(levels, stay, rows, seed)
+        alerts += len(opened(judged(values + noise(*values.shape, seed=seed + 9), clock(rows, step), rate)))
+    assert 0.5 < alerts / (rate * rows * streams) < 2
+
+
+def test_a_field_that_hops_is_watched_closely_at_each_level():
+    values = hopping([0, 40, 100], 300, 12_000) + noise(12_000, seed=1)
+    values[9000] += 12
+    values[11_000:11_050] = 70
+    spike, between = [found for found in openings(judged(values)) if found.item > 6000]
+    assert (spike.item, between.item) == (9000, 11_000)
+    usual = [float(bound) for bound in spike.evidence["fields"][0]["usual"].split(" to ")]
+    assert np.mean(usual) == pytest.approx(values[8990:9000].mean(), abs=1.5)
+
+
+@pytest.mark.parametrize(("gap", "reported"), [(1000, 3), (30_100, 6)])
+def test_an_outage_becomes_usual_only_if_it_comes_more_often_than_false_alerts_may(gap, reported):
+    values, starts = 100 + noise(7 * gap), list(range(gap, 7 * gap, gap))
+    for start in starts:
+        values[start : start + 50] = 0
+    assert list(np.flatnonzero(judged(values, rate=1e-4).flagged[starts])) == list(range(reported))
+
+
+def test_an_incident_is_a_warning_once_it_is_clearly_past_the_threshold():
+    values = noise(200_000)
+    values[-200:] += np.linspace(0, 10, 200)
+    verdicts = judged(values, rate=1e-4)
+    *chance, last = openings(verdicts)
+    assert sum(found.severity == "warning" for found in chance) < len(chance) / 3
+    assert last.severity == "info"
+    assert any(found.severity == "warning" for found in verdicts.findings if found.item > last.item)
 
 
 def test_heavy_tails_do_not_cry_wolf():
@@ -295,6 +343,7 @@ def test_batches_and_reloads_change_no_result(cuts, reloading):
     times, values = clock(3000, 20 * MINUTE), noise(3000, 3)
     values[noise(3000, 3, seed=1) > 2] = np.nan
     values[1200:, 0] += 20
+    values[:, 2] += hopping([0, 50], 100, 3000)
     values[::450, 1] = 99
     keys, states = ["a", "b"] * 1500, ["ok"] * 2900 + ["failed"] * 100
 

@@ -34,6 +34,7 @@ _WORDING = {
 }
 # A group that reaches one of these sizes moves to a larger place, so that few fields take little room.
 _ROOM_AT = {2: 4, 5: 8, 9: GROUP}
+_CLEAR = 3.0  # nats past the threshold, which one false alert in twenty reaches
 _KEYS_SAMPLED = 20
 _FARTHEST_TIME = 1e15
 
@@ -93,7 +94,11 @@ class SeriesJudge:
             fields = self._blamed(batch, row, values[row], causes[told.searchsorted(row)])
             return tell_fields("record", key_of(row), fields, place_of(batch, row))
 
-        return Verdicts(findings_of(events, batch.times, key_of, tell), scores, flags)
+        findings = findings_of(events, batch.times, key_of, tell)
+        clear = set(told[causes[: len(told), 0, steps.EXCESS] > _CLEAR].tolist())
+        for finding in findings:
+            finding.severity = "warning" if finding.item in clear else "info"
+        return Verdicts(findings, scores, flags)
 
     def _blamed(self, batch: Records, row: int, values: Floats, causes: Floats) -> list[dict[str, Any]]:
         fields = []
@@ -134,8 +139,8 @@ class SeriesJudge:
             warming.append(f"Anomalies in {names} need {field.WARM_UP} values of each first.")
         best = starts[counts.argmax()] + field.RHYTHM
         days, weeks = np.max([rounds_seen(row[best:]) for row in rows], axis=0)
-        if days < 2:
-            warming.append("The daily rhythm needs two days of records.")
+        if days < 3:
+            warming.append("The daily rhythm needs three days of records.")
         if weeks < 2:
             warming.append("The weekly rhythm needs two weeks of records.")
         return Outlook(warming)

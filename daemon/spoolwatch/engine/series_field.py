@@ -6,6 +6,7 @@ far the worst of them lies beyond the reach of its history. Values must be finit
 
 import math
 
+from spoolwatch.engine.series_levels import LEVELS_WIDTH, follow_levels
 from spoolwatch.engine.series_reach import (
     REACH_WIDTH,
     accept_peak,
@@ -45,15 +46,17 @@ WARM_UP = 20
 LARGEST = 1e30  # leaves room for eighth powers, and for the rhythm's single precision
 
 # Values are kept as offsets from _ORIGIN, the median of the first ones. _UNIT is the mean absolute residual, and _AGE
-# counts the residuals learned: they are learned anew when a rhythm is found. The second line follows an incident.
+# counts the residuals learned: they are learned anew when a rhythm is found, and not judged until the age of _TRIAL.
+# The second line follows an incident.
 COUNT, _AGE, _ORIGIN, _LEVEL, _UNIT, _FINEST, _LATEST, _TYPICAL, _SIGNED, _HIGHEST, _LOWEST = range(11)
-_HELD, _DRIFT, _JITTER, _PRECEDENT, _MEASURES = range(11, 16)
+_HELD, _DRIFT, _JITTER, _PRECEDENT, _TRIAL, _MEASURES = range(11, 17)
 _VARIANCES = _MEASURES + MEASURES
 _REACHES = _VARIANCES + DIMS
 RHYTHM = _REACHES + MEASURES * REACH_WIDTH
 _MIXTURE = RHYTHM + RHYTHM_WIDTH
 CELLS = _MIXTURE + max(mixture_width.py_func(DIMS, COMPONENTS), 2 * WARM_UP)  # type: ignore[attr-defined]
-FIELD_WIDTH = CELLS + CELLS_WIDTH
+_LEVELS = CELLS + CELLS_WIDTH
+FIELD_WIDTH = _LEVELS + LEVELS_WIDTH
 
 _MEMORY = 1000.0
 _MIXTURE_MEMORY = 3000.0
@@ -72,7 +75,8 @@ _GROSS = 7.0  # reaches
 _WILD_HOUR = 2.0  # an hour this much noisier than others holds an edge or a job, and says nothing of steps
 _STRIDE = 4  # for speed, a grown mixture learns one in this many ordinary records, at as many times the weight
 _RESIDUAL_BONUS = 1.05  # makes up for the share of a spike that the mixture sees only where there is no rhythm
-_GROWTH = 2.0  # times the threshold: the most that an incident teaches
+_GROWTH = 2.5  # times the threshold: the most that an incident teaches
+_LONGEST_TRIAL = 1500.0
 _PAST_WEIGHT = 300.0  # values that the old normal counts for beside a new one
 _PEAK_WEIGHT = 3.0
 _WINDUP = 1.5  # times the threshold: an average let farther would prolong the incident after the values are back
@@ -154,6 +158,7 @@ def _novelty(state: Floats) -> float:
 def _learn_measures(state: Floats) -> None:
     state[COUNT] += 1
     state[_AGE] += 1
+    state[_TRIAL] *= state[_AGE] < state[_TRIAL]
     for measure in range(MEASURES):
         learn_reach(state[_at(measure) :], state[_MEASURES + measure], _count(state, measure), _SPANS[measure])
     for dim in range(DIMS):
@@ -177,21 +182,34 @@ def _sort(values: Floats) -> None:
 def warm_up(state: Floats, value: float) -> None:
     """Keeps the first values where the mixture will be, then learns them with up to two wild ones brought in."""
     first, ranked = state[_MIXTURE:], state[_MIXTURE + WARM_UP : _MIXTURE + 2 * WARM_UP]
-    first[int(state[COUNT])] = ranked[int(state[COUNT])] = value
+    first[int(state[COUNT])] = ranked[int(state[COUNT])] = value - state[_ORIGIN]
     state[COUNT] += 1
     if state[COUNT] < WARM_UP:
         return
     _sort(ranked)
-    state[_ORIGIN], state[COUNT] = ranked[WARM_UP // 2], 0.0
+    median, state[COUNT] = ranked[WARM_UP // 2], 0.0
+    state[_ORIGIN] += median
     bound = 1.5 * (ranked[WARM_UP - 3] - ranked[2])
     for at in range(WARM_UP):
-        first[at] = min(max(first[at] - state[_ORIGIN], -bound), bound)
+        first[at] = min(max(first[at] - median, -bound), bound)
         state[_UNIT] += abs(first[at]) / WARM_UP
     _rescale(state)
     for at in range(WARM_UP):
         _derive(state, first[at], first[at], 1.0)
         _learn_measures(state)
         first[at] = ranked[at] = 0.0
+
+
+@inlined
+def follow_hops(state: Floats, hours: float, value: float, rate: float) -> None:
+    """Moves the baseline along with a hop to a usual level. What it learned before that level was usual is spoiled."""
+    base = state[_ORIGIN] + state[_LEVEL]
+    hop, is_new = follow_levels(state[_LEVELS:], hours, value, base, rate)
+    state[_ORIGIN] += hop
+    if is_new:
+        for at in range(_LEVELS):
+            state[at] = 0.0
+        state[_ORIGIN] = base + hop
 
 
 @inlined
@@ -204,7 +222,7 @@ def _worst(state: Floats) -> tuple[int, float, float]:
     """The measure that strays farthest, how far, and the most that the value may count: eighth powers of reaches."""
     worst, farthest, novelty = VALUE, 0.0, _novelty(state)
     news = eighth(_GATE) * _straying(state, RESIDUAL) + eighth(20 * novelty)  # no rhythm excuses a new extreme
-    for measure in range(MEASURES if state[_AGE] >= WARM_UP else RESIDUAL):
+    for measure in range(MEASURES if state[_AGE] >= max(WARM_UP, state[_TRIAL]) else RESIDUAL):
         power = _straying(state, measure) / eighth(1 + _YOUTH * (4 + _SPANS[measure]) / _count(state, measure))
         if measure == VALUE:
             power *= eighth(1 + _NOVELTY_BONUS * novelty)
@@ -225,9 +243,9 @@ def _place(state: Floats, dim: int, value: float) -> float:
 
 
 @leaf
-def _forget_residuals(state: Floats) -> None:
-    """They were large for want of the rhythm, and would blunt the field for a long time."""
-    state[_AGE] = 0.0
+def _forget_residuals(state: Floats, trial: float) -> None:
+    """They were large for want of the rhythm, and would blunt the field. The next `trial` are only learned."""
+    state[_AGE], state[_TRIAL] = 0.0, min(trial, _LONGEST_TRIAL)
     for measure in range(RESIDUAL, MEASURES):
         state[_MEASURES + measure] = 0.0
 
@@ -263,8 +281,8 @@ def learn_field(state: Floats, weekly_records: float) -> None:
     state[_SIGNED] += state[_ORIGIN] + state[_LEVEL] + state[_MEASURES + VALUE] < -state[_FINEST]
     state[_LEVEL] += state[_LATEST] / min(state[COUNT], max(_MEMORY, weekly_records / 2))
     state[_UNIT] += (abs(state[_LATEST]) - state[_UNIT]) / min(state[_AGE], _MEMORY)
-    if found_rhythm(state[RHYTHM:]):
-        _forget_residuals(state)
+    if found_rhythm(state[RHYTHM:]):  # a new daily rhythm needs a day to show what each hour leaves unexplained
+        _forget_residuals(state, weekly_records / 7 if state[COUNT] < weekly_records else 0.0)
 
 
 @leaf

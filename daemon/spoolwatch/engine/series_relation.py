@@ -31,6 +31,7 @@ _FLOOR = 1e-4
 _LEAST_REACH = 0.5  # the root of a chi-square has a standard deviation of about 0.7, whatever its degrees of freedom
 _YOUTH = 30.0  # as for a field's measures
 _GROWTH = 2.0
+_FARTHEST = 1e5  # standard deviations; a component stretched over more would lose its shape to rounding
 
 
 def relation_width(dims: int) -> int:
@@ -70,7 +71,7 @@ def scaled(state: Floats, dims: int, dim: int, offset: float, unit: float) -> fl
 def score_relation(state: Floats, point: Floats, present: int, work: Floats) -> float:
     """The kernel that gives the squared distance of a row, in reaches. `learn_relation` needs the same `work`."""
     score_row(state[_SCALES + len(point) :], point, work)
-    state[_DISTANCE] = math.sqrt(distance_of(work)) - math.sqrt(present)
+    state[_DISTANCE] = min(math.sqrt(distance_of(work)), _FARTHEST) - math.sqrt(present)
     learned = state[_COUNT] - _settling(len(point))
     if learned < 10 or state[_DISTANCE] <= centre_of(state[_REACH:]):
         return 0.0
@@ -79,10 +80,14 @@ def score_relation(state: Floats, point: Floats, present: int, work: Floats) -> 
 
 
 @leaf
-def learn_relation(state: Floats, point: Floats, work: Floats) -> None:
+def learn_relation(state: Floats, point: Floats, work: Floats, ordinary: bool) -> None:
+    """A row that is not `ordinary` moves the mixture, but its distance would blunt the reach."""
+    if not ordinary and distance_of(work) >= _FARTHEST**2:
+        forget_relation(state)
+        return
     learn_row(state[_SCALES + len(point) :], point, work, COMPONENTS, 1.0, _MEMORY, _FLOOR)
     state[_COUNT] += 1
-    if state[_COUNT] > _settling(len(point)):
+    if ordinary and state[_COUNT] > _settling(len(point)):
         learn_reach(state[_REACH:], state[_DISTANCE], state[_COUNT] - _settling(len(point)), 10.0)
 
 

@@ -1,13 +1,15 @@
 """The pass over a batch of timed records: each part of a key's baseline scores a record, then learns it or is held.
 
 A part is a numeric field, a group of related fields, or a categorical field. Parts share the false-alert rate evenly.
-Each has a caution that rises with its incidents and sinks with time, which brings it to its share on any steady data.
+Each has a caution that rises with the key's incidents, most with its own, and sinks with time, which brings it to its
+share on any steady data.
 """
 
 import math
 
 from spoolwatch.engine.episodes import (
     ENDED,
+    ENDED_SETTLED,
     EPISODE_WIDTH,
     FOLDED,
     SETTLED,
@@ -26,6 +28,7 @@ from spoolwatch.engine.series_field import (
     WARM_UP,
     accept_field,
     describe_field,
+    follow_hops,
     hold_field,
     learn_field,
     origin_of,
@@ -55,7 +58,7 @@ from spoolwatch.models.compiled import leaf
 
 # A key's row: its clock, its episode, then its parts. A part: its head, then the state of its kind. A categorical
 # field keeps its last flagged value before its table.
-_RECORDS, _TIME, _INTERVAL, _TOLD_RARITY, _EPISODE = range(5)
+_RECORDS, _TIME, _INTERVAL, _TOLD_RARITY, _RELAPSES, _EPISODE = range(6)
 KEY_HEAD = _EPISODE + EPISODE_WIDTH
 _MARK, _CAUTION, PART_HEAD = range(3)
 _FREE, _HELD, _IN_LAST_INCIDENT = range(3)
@@ -65,18 +68,22 @@ KIND, START, COLUMN, PART_COLUMNS = range(4)
 NUMERIC, RELATION, CATEGORICAL = range(3)
 
 # A cause of an anomaly. WHAT is a field's measure, or one of the two after them; -1 ends a record's causes. For a
-# categorical field LOW is the share of its commonest value, whose label follows.
-WHAT, FIELD, SEEN, LOW, HIGH = range(5)
+# categorical field LOW is the share of its commonest value, whose label follows. EXCESS, in the first cause, is how
+# many nats the record lies past the threshold.
+EXCESS, WHAT, FIELD, SEEN, LOW, HIGH = range(6)
 CAUSE_WIDTH, MOST_CAUSES = HIGH + LABEL_WIDTH, 5
 OUT_OF_STEP, RARE_VALUE = MEASURES, MEASURES + 1
 
 _HOUR, _DAY, _WEEK = 3600.0, 86400.0, 604800.0
-_RAREST, _COMMONEST = 1e-6, 2e-3  # the bounds of the default rate, which is one false alert a week
+_RAREST, _COMMONEST = 1e-6, 1e-3  # the bounds of the default rate, which is one false alert in two weeks
 # A field's surprise as -ln of how often Gaussian noise opens an incident with it, fitted on simulated noise.
 _SLOPE, _INTERCEPT = 1.0, 0.85
 _RELATION_INTERCEPT = 1.7
 _CAUTION_STEP = 0.25  # nats per incident: the rate is found within a few of them, and wanders by about a third
 _LEAST_CAUTION = -2.0
+_LONG = 20.0  # flagged records that make an incident a relapse
+_RELAPSE_FADING = 2.0  # intervals between false alerts
+_CHRONIC = 3.0  # relapses; with fewer, real faults that come in a spate are accepted
 _MOST_CAUTION = 10.0  # so that no run of real incidents can hide a gross one
 _CATEGORY_MEMORY = 1e5
 _PLAIN_SCORE = 20.0  # past this the score grows only as its own logarithm
@@ -119,6 +126,7 @@ def _step_field(
 ) -> float:
     state, episode = part[PART_HEAD:], row[_EPISODE:]
     if state[COUNT] < WARM_UP:
+        part[_MARK] = _FREE
         if abs(value) < LARGEST:
             warm_up(state, value)
         return -math.inf
@@ -142,6 +150,8 @@ def _gather(row: Floats, parts: Ints, index: int, values: Floats, rarities: Floa
     state, first, present = row[parts[index, START] + PART_HEAD :], parts[index, COLUMN], 0
     for dim in range(len(point)):
         field, point[dim] = row[parts[first + dim, START] + PART_HEAD :], math.nan
+        if field[COUNT] == 1 and math.isfinite(values[first + dim]):  # its baseline has started anew
+            forget_relation(state)
         if -math.inf < rarities[first + dim] <= top and unit_of(field) > 1e-9 * abs(origin_of(field)) + 1e-20:
             point[dim] = scaled(state, len(point), dim, values[first + dim] - origin_of(field), unit_of(field))
             present += 1
@@ -154,8 +164,8 @@ def _step_relation(row: Floats, part: Floats, point: Floats, present: int, thres
     rarity = _RELATION_INTERCEPT + score_relation(state, point, present, work) / 2 - part[_CAUTION]
     if rarity > threshold:
         hold_relation(state, _mark(part))
-    elif not is_holding(episode):
-        learn_relation(state, point, work)
+    if is_adopting(episode) or (rarity <= threshold and not is_holding(episode)):
+        learn_relation(state, point, work, rarity <= threshold)
     return float(rarity)
 
 
@@ -216,20 +226,23 @@ def _explain(
 
 
 @leaf
-def _let_go(row: Floats, parts: Ints, threshold: float, settled: bool) -> None:
-    """The incident has ended, or has `settled` into the new normal."""
-    held = 0
+def _let_go(row: Floats, parts: Ints, threshold: float, settled: bool, long: bool) -> None:
+    """The incident has ended, or has `settled` into the new normal. Long ones that keep coming are accepted."""
+    row[_RELAPSES] += long
+    held, shared, chronic = 0, 0.0, long and row[_RELAPSES] > _CHRONIC
     for index in range(len(parts)):
         held += row[parts[index, START] + _MARK] == _HELD
     for index in range(len(parts) if held else 0):
         part, kind = row[parts[index, START] :], parts[index, KIND]
         state = part[PART_HEAD:]
-        if kind == RELATION and settled:
+        if kind == RELATION and settled and row[_RELAPSES] <= 1:  # else it keeps the states that the key moves between
             forget_relation(state)
         if part[_MARK] != _HELD:
             part[_MARK] = _FREE
             continue
         by_chance = not settled
+        if kind == NUMERIC and chronic:
+            accept_field(state)
         if kind == NUMERIC and not (settled and settle_field(state)):
             by_chance &= release_field(state, _limit(part, threshold))
         elif kind == RELATION:
@@ -237,7 +250,11 @@ def _let_go(row: Floats, parts: Ints, threshold: float, settled: bool) -> None:
         elif kind == CATEGORICAL:
             learn_category(state[LABEL_WIDTH:], state, 1.0, _CATEGORY_MEMORY)
         part[_MARK] = _IN_LAST_INCIDENT
-        part[_CAUTION] = min(part[_CAUTION] + by_chance * _CAUTION_STEP / held, _MOST_CAUTION)
+        part[_CAUTION] += by_chance * _CAUTION_STEP / held
+        shared += by_chance * _CAUTION_STEP / held * (1 - 1 / len(parts))
+    for index in range(len(parts)):  # or a key with many parts would take as many times longer to find its rate
+        at = parts[index, START] + _CAUTION
+        row[at] = min(row[at] + shared, _MOST_CAUTION)
 
 
 @leaf
@@ -308,14 +325,17 @@ def judge_series(
     for record in range(len(slots)):
         row, seen, hours = bank[slots[record]], values[record], (times[record] + utc_offset) / _HOUR
         _follow_clock(row, times[record])
-        rate = (stated_rate or min(max(row[_INTERVAL] / _WEEK, _RAREST), _COMMONEST)) / len(parts)
-        threshold, worst = -math.log(rate), -math.inf
+        rate = stated_rate or min(max(row[_INTERVAL] / (2 * _WEEK), _RAREST), _COMMONEST)
+        threshold, worst = -math.log(rate / len(parts)), -math.inf
+        row[_RELAPSES] *= 1 - rate / _RELAPSE_FADING
         for index in range(len(parts)):
             kind, start, column = parts[index, KIND], parts[index, START], parts[index, COLUMN]
             part, rarity = row[start:], -math.inf
             if kind == NUMERIC:
                 if math.isfinite(seen[column]):
                     value, own = min(max(seen[column], -LARGEST), LARGEST), 2 * (start + PART_HEAD + CELLS)
+                    if abs(value) < LARGEST:
+                        follow_hops(part[PART_HEAD:], hours, value, rate)
                     rarity = _step_field(row, part, cells[slots[record], own:], hours, value, threshold, point, work)
             elif kind == RELATION:
                 group = point[: min(GROUP, len(seen) - column)]
@@ -327,9 +347,11 @@ def judge_series(
             part[_CAUTION] = max(part[_CAUTION] - _CAUTION_STEP * rate, _LEAST_CAUTION)
             rarities[index], worst = rarity, max(worst, rarity)
         scores[record], flags[record] = _score_of(worst - math.log(len(parts))), worst > threshold
+        long = flagged_records(row[_EPISODE:]) >= _LONG
         event = events[record] = _step_incident(row, worst, flags[record], calm)
         if event == TOLD or event == SETTLED:  # noqa: SIM109
             _explain(row, parts, seen, rarities, threshold, causes[told], point, work)
+            causes[told, 0, EXCESS] = worst - threshold
             told += 1
         if event == SETTLED or event >= ENDED:
-            _let_go(row, parts, threshold, event == SETTLED)
+            _let_go(row, parts, threshold, event == SETTLED, long and event != ENDED_SETTLED)
