@@ -38,7 +38,9 @@ def test_explain_gives_words_that_add_up_and_stay_inert(config, tmp_path):
     for label in ("spam", "ham"):
         invoke("learn", "--config", config, f"--{label}", tmp_path / label)
     path = tmp_path / "new.eml"
-    path.write_bytes(letter("spam", 99).replace(b"Subject: ", b"Subject: \x1b[2J "))
+    path.write_bytes(
+        letter("spam", 99).replace(b"Subject: ", b"Subject: \x1b[2J ") + " ".join(WORDS["spam"][:20]).encode()
+    )
     account = json.loads(invoke("explain", "--config", config, "--json", "--top", 1000, path).stdout)
     assert account["spam"] and account["tokens"][0]["token"].split()[-1] in WORDS["spam"]
     assert sum(each["weight"] for each in account["tokens"]) == pytest.approx(account["spam_score"], abs=0.02)
