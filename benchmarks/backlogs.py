@@ -73,7 +73,7 @@ def _listed(paths: list[Path]) -> bytes:
     return b"\n".join(map(bytes, paths))
 
 
-def _bogofilter(folder: Path, flag: str, paths: list[Path]) -> Usage:
+def bogofilter(folder: Path, flag: str, paths: list[Path]) -> Usage:
     return measured("bogofilter", "-C", "-d", folder, "-b", flag, stdin=_listed(paths), ok=(0, 1, 2))
 
 
@@ -82,12 +82,12 @@ def mail(data: Path, scale: float) -> Iterator[Row]:
         new, count, messages = make_maildir(folder / "Maildir") / "new", round(scale * MESSAGES), distinct_mail(data)
         service = Service(folder, {"type": "maildir", "path": "Maildir"})
         for label, paths in teach_corpus(service, data).items():
-            _bogofilter(folder, "-s" if label == "spam" else "-n", paths)
+            bogofilter(folder, "-s" if label == "spam" else "-n", paths)
         service.clear_backlog(0)
         write_mail(new, messages, _WARM_UP)
         service.clear_backlog(_WARM_UP)
         paths = write_mail(new, messages, count, _WARM_UP)
-        ours, theirs = service.clear_backlog(_WARM_UP + count), _bogofilter(folder, "-T", paths)
+        ours, theirs = service.clear_backlog(_WARM_UP + count), bogofilter(folder, "-T", paths)
         assert service.count("flagged") > count / 5, "a third of the corpus is spam"
         floor = measured(sys.executable, "-c", _PARSE_MAIL, stdin=_listed(paths))
     yield _faster("Mail backlog, by CPU", count, ours.cpu, "bogofilter", theirs.cpu, 2, None)
@@ -104,7 +104,7 @@ def learn(data: Path, scale: float) -> Iterator[Row]:
         for label, flag, share in ("spam", "-s", 1 / 3), ("ham", "-n", 2 / 3):
             paths = write_mail(folder / label / "cur", distinct_mail(data, label), round(scale * share * MESSAGES))
             ours += service.call("learn", f"--{label}", folder / label).cpu
-            theirs, items = theirs + _bogofilter(folder, flag, paths).cpu, items + len(paths)
+            theirs, items = theirs + bogofilter(folder, flag, paths).cpu, items + len(paths)
     yield _faster("`learn`", items, ours, "bogofilter", theirs, 1, 2)
 
 

@@ -74,20 +74,23 @@ class Bank:
         """Appends zeros to every row, those on the shelf too."""
         if width > self.state.shape[1]:
             if len(self._keys) > self._fit(width):
-                self._write(np.flatnonzero(self._used > self._saved_turn).tolist())
+                self._write(self._unsaved())
                 self._let_go()
             self._reshape(max(len(self._keys), 1), width)
 
     def save(self) -> None:
         if self._turn == self._saved_turn:
             return
-        self._write(np.flatnonzero(self._used > self._saved_turn).tolist())
+        self._write(self._unsaved())
         self._saved_turn = self._turn
         if self._known > self._most_keys:
             self._forget_oldest()
         elif self._known - self._known_at_release > self._most_keys // 4:  # keys that come and go must not fill memory
             self._let_go()
         self._shelf.put(b"counts", pack((self._known, self._uses)))
+
+    def _unsaved(self) -> list[int]:
+        return list(np.flatnonzero(self._used[: len(self._keys)] > self._saved_turn).tolist())
 
     def _found(self, keys: Sequence[str | None]) -> Ints:
         return np.fromiter(map(self._slots.get, keys, repeat(-1)), np.int32, len(keys))

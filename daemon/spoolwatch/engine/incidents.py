@@ -82,6 +82,10 @@ class Incidents:
         for _, stored in self._shelf.items():
             self._hold(unpack(stored, _Open))
 
+    @property
+    def alerts_waiting(self) -> int:
+        return len(self._alerts)
+
     def report(self, source: str, finding: Finding) -> str | None:
         """The id of the incident that the finding opened, if it did."""
         self._close_quiet(source, finding.time)

@@ -6,7 +6,7 @@ the step from the last commit.
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from spoolwatch.config import AnySource, Config
 from spoolwatch.engine.incidents import Incidents
@@ -24,6 +24,8 @@ INCIDENTS_SHELF = "incidents"
 _SHORTEST_STEP, _LONGEST_STEP, _WORK_PER_SAVE = 1.0, 15.0, 10
 _TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY = 0.9, 2.0, 6 * 3600.0
 _ITEMS_PER_PRUNE = 250_000
+# An alert that so few items raised is live, and is committed though a source is still looking through its folders.
+_FEW_ITEMS = 20
 
 
 class _Every:
@@ -55,6 +57,8 @@ class Pipeline:
         self._tick_due, self._outlook_due, self._prune_due = map(_Every, (_TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY))
         self._step_length, self._items_at_prune = _SHORTEST_STEP, 0
         self._was_behind, self._clock_watch = False, ClockWatch()
+        self._poll_due = _Every(_TICK_EVERY)
+        self._hinted: Collection[str] | None = None
         self._parts = parts or Parts(database, config)
         with database.transaction():
             self._incidents = Incidents(database.shelf(INCIDENTS_SHELF))
@@ -75,6 +79,13 @@ class Pipeline:
         """Why input was left waiting though no more can be done now."""
         return ""
 
+    def notice(self, hints: Mapping[str, Iterable[str | None]]) -> None:
+        """The paths that changed, by source. The next step reads the other sources only if they are due a look."""
+        self._hinted = set(hints)
+        for name, paths in hints.items():
+            for path in paths:
+                self.streams[name].feed.source.notice(path)
+
     def step(self, interrupted: Callable[[], bool] = lambda: False) -> bool:
         """Handles what is waiting, for a bounded time, in one transaction. True when more is waiting."""
         with self._database.transaction():
@@ -83,9 +94,13 @@ class Pipeline:
                 self._parts.classifier.refresh()
             if self._live:
                 self._apply_answers()
-            more = self._round()
-            while more and time.monotonic() - started < self._step_length and not interrupted():
+            while True:
+                items, alerts_before = self.items, self._incidents.alerts_waiting
                 more = self._round()
+                urgent = self._incidents.alerts_waiting > alerts_before and self.items - items <= _FEW_ITEMS
+                if not more or urgent or time.monotonic() - started >= self._step_length or interrupted():
+                    break
+            self._hinted = None
             saving = time.monotonic()
             if self._live:
                 self._keep_house()
@@ -116,7 +131,9 @@ class Pipeline:
         # All are read before any is judged: a first start may compile for a while, and history ends at the first read.
         now = self._clock()
         self._clock_watch.check(now)
-        readings = [(stream, stream.feed.read(now)) for stream in self.streams.values()]
+        named = self.streams if self._hinted is None or self._poll_due() else self._hinted
+        due = (stream for stream in self.streams.values() if stream.name in named or stream.feed.behind)
+        readings = [(stream, stream.feed.read(now)) for stream in due]
         for stream, reading in readings:
             for batch in stream.feed.extract(reading, now):
                 stream.take(batch, self._listener)

@@ -114,9 +114,7 @@ class Service:
             log.info("ready", alert_log=str(self._config.alert_log))
             while not (self._stopping or restore_waits(state_dir) or (reloaded := self._reloaded(outlets))):
                 self._sleep(0 if more else _IDLE_STEP)
-                for name, paths in watcher.drain().items():
-                    for path in paths:
-                        sources[name].notice(path)
+                pipeline.notice(watcher.drain())
                 more = self._step(pipeline, outlets)
         if self._stopping:
             systemd.notify("STOPPING=1")

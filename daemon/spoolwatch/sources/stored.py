@@ -38,8 +38,7 @@ def _is_mail(descriptor: int) -> bool:
 def _whole(descriptor: int, status: os.stat_result, place: str) -> Mail:
     stored = None
     if status.st_size <= LARGEST_MESSAGE:
-        with open(descriptor, "rb", buffering=0, closefd=False) as file:
-            stored = file.read()
+        stored = os.pread(descriptor, status.st_size, 0)
     return fill(Mail(b"", written(status), place), stored)
 
 
@@ -80,7 +79,6 @@ def _files(root: Confined) -> Iterator[tuple[int, os.stat_result, bytes]]:
 def _if_mail(root: Confined, folder: bytes, name: bytes, sure: bool) -> Iterator[tuple[int, os.stat_result, bytes]]:
     with contextlib.suppress(FileNotFoundError), root.open(folder, name) as (descriptor, status):
         if sure or _is_mail(descriptor):
-            os.lseek(descriptor, 0, os.SEEK_SET)
             yield descriptor, status, root.absolute(join(folder, name))
 
 
