@@ -72,3 +72,8 @@ def test_labelled_records(tmp_path):
     figures = json.loads(evaluate(tmp_path, "label,size\n" + rows).stdout)
     assert figures["items"] == 300 and figures["error_rate"] < 0.05 < 0.97 < figures["auc"]
     assert "has no labels" in evaluate(tmp_path, "size\n1\n2\n", code=1).stderr
+
+
+def test_an_empty_index_fails_also_where_verdicts_are_asked_for(tmp_path):
+    (tmp_path / "index").touch()
+    assert "has no labels" in invoke("evaluate", tmp_path / "index", "--verdicts", code=1).stderr

@@ -1,5 +1,6 @@
 """Options that commands share, and how results reach the terminal."""
 
+import json
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,14 +30,16 @@ def config_at(path: Path | None) -> Config:
 
 
 def print_json(value: object) -> None:
-    print_json_lines([msgspec.json.encode(value) + b"\n"])
+    try:
+        line = msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a path that is not UTF-8
+        line = json.dumps(msgspec.to_builtins(value)).encode()
+    print_json_lines([line + b"\n"])
 
 
 def print_json_lines(lines: Iterable[bytes]) -> None:
     """JSON escapes only the oldest control characters, so a terminal gets ASCII."""
     if sys.stdout.isatty():
-        import json
-
         lines = (json.dumps(json.loads(line)).encode() + b"\n" for chunk in lines for line in chunk.splitlines())
     sys.stdout.flush()
     sys.stdout.buffer.writelines(lines)

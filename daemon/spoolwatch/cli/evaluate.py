@@ -158,8 +158,8 @@ def evaluate(index: Path, assignments: tuple[str, ...], verdicts: bool, as_json:
     items = MailSequence(_labelled_mail(entries)) if entries else open_finished(config.sources[0], [index.absolute()])
     with scratch_state(None) as database:
         listener = functools.partial(print_verdicts, as_json) if verdicts else marks.hear
-        replay(database, config, lambda _: items, listener, len(entries) or None)
-    if verdicts:
+        pipeline = replay(database, config, lambda _: items, listener, len(entries) or None)
+    if verdicts and pipeline.items:
         return
     if not marks.truth:
         raise SpoolwatchError(f"{index} has no labels: expected lines of `spam PATH` or `ham PATH`, or a `label` field")
