@@ -545,6 +545,12 @@ def test_random_file_operations_yield_every_line_once_and_in_order(log, seed, wa
     def perhaps_read():
         read.extend(chance.choice([tail.read, tail.turn, list])())
 
+    def trim():
+        writer.finish_line()
+        read.extend(tail.read())
+        if len(lines := log.read_text().splitlines()) > 100:
+            log.write_text(joined(lines[-chance.randrange(30, len(lines)) :]))
+
     def copy_in_view():
         read.extend(tail.read())
         writer.write()
@@ -562,6 +568,7 @@ def test_random_file_operations_yield_every_line_once_and_in_order(log, seed, wa
         writer.replace,
         writer.copy_and_truncate,
         copy_in_view,
+        trim,
         lambda: writer.compress(perhaps_read),
         lambda: start_again(log.unlink),
         lambda: start_again(lambda: os.truncate(log, 0)),

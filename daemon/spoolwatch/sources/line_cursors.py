@@ -178,17 +178,15 @@ class _Lost:
                 if not cursor.rotated and file.stamp.written < cursor.stamp.written + _COPY_SECONDS:
                     cursor.passed_over, cursor.head, cursor.offset, cursor.tail = True, head, 0, b""
                     return cursor
-        elif not file.rotated:
-            for cursor in self._by_base.get(base_of(file.path), ()):
-                just_lost = cursor.lost_at is not None and 0 <= self._now - cursor.lost_at < _COPY_SECONDS
-                if (
-                    just_lost
-                    and cursor.path == file.path
-                    and self._may_be(cursor, file)
-                    and opened.resume_trimmed(cursor)
-                ):
-                    return cursor
-        return None
+        return next((cursor for cursor in self._just_lost(file) if opened.resume_trimmed(cursor)), None)
+
+    def _just_lost(self, file: Found) -> Iterator[Cursor]:
+        """The cursors of current files that had this one's name, before any rotation."""
+        for cursor in self._by_base.get(base_of(file.path), ()):
+            fresh = cursor.lost_at is not None and 0 <= self._now - cursor.lost_at < _COPY_SECONDS
+            named_so = not cursor.rotated and (file.rotated or cursor.path == file.path)
+            if fresh and named_so and self._may_be(cursor, file):
+                yield cursor
 
     def being_rewritten(self, file: Found, opened: LineFile) -> bool:
         if not file.stamp.size or abs(self._now - file.stamp.written) >= REWRITE_SECONDS:

@@ -176,7 +176,8 @@ class LineFile:
                 break
         # Less than the tail is left, perhaps under the header.
         opening = self.read(0, HEAD + _TAIL)
-        header = os.path.commonprefix([opening, cursor.head]).rfind(b"\n") + 1
+        head_ends = (line_end.end() for line_end in re.finditer(b"\n", cursor.head))
+        header = max((end for end in head_ends if opening.startswith(cursor.head[:end])), default=0)
         for line_end in re.finditer(b"\n", tail):
             if opening.startswith(left := tail[line_end.end() :], header) and _is_distinctive(left, tail):
                 return header + len(left)

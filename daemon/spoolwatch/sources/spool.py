@@ -26,6 +26,8 @@ TURN_ITEMS = 1000
 TURN_BYTES = 8 << 20
 TURN_WORK = 2000
 """Work is counted in messages listed."""
+# About a second's worth. A source that sat out turns after a stop would change the order of the classifier's lessons.
+_LISTINGS_AT_ONCE = 100
 DEEPEST = 32
 """Levels of folders."""
 MOST_FOLDERS = 200_000
@@ -129,13 +131,9 @@ class Spool(ABC):
         self._now = now
         try:
             self._plan()
-            surveying = self._work()
-            self._rescanning &= surveying
-            if self._next_due <= now and not self._rescanning:
-                self._ripen()
-                surveying = self._work()
+            surveying = self._list()
             # A backlog is in time order only once all of it is listed; but the first start must not hold up new mail.
-            if self._arrivals and (self._fresh or not (self._rescanning or self._next_due <= now)):
+            if self._arrivals and (self._fresh or self._is_listed()):
                 reading = Reading(self._turn(history=False))
             elif self._history and not surveying:
                 reading = Reading(self._turn(history=True), history=True)
@@ -169,6 +167,21 @@ class Spool(ABC):
             self._tick(min(abs(self._now - self._ticked), 60))
         if self._rescanning:
             self._ticked = self._now
+
+    def _list(self) -> bool:
+        """Says whether there is more to survey."""
+        for _ in range(1 if self._fresh else _LISTINGS_AT_ONCE):
+            surveying = self._work()
+            self._rescanning &= surveying
+            if self._next_due <= self._now and not self._rescanning:
+                self._ripen()
+                surveying = self._work()
+            if self._is_listed():
+                break
+        return surveying
+
+    def _is_listed(self) -> bool:
+        return not self._rescanning and self._next_due > self._now
 
     def _ripen(self) -> None:
         for copy in self._ledger.ripe(self._now):
