@@ -133,6 +133,12 @@ def test_an_incident_is_a_warning_once_it_is_clearly_past_the_threshold():
     assert any(found.severity == "warning" for found in verdicts.findings if found.item > last.item)
 
 
+def test_a_shift_within_the_noise_is_no_warning():
+    verdicts = judged(np.tile([-1.0, 1.0], 2000) + noise(4000) / 10 + 0.8 * (np.arange(4000) >= 3000))
+    assert verdicts.anomaly_score[3000:].max() > 8 and opened(verdicts, 3000)
+    assert {found.severity for found in verdicts.findings} == {"info"}
+
+
 def test_heavy_tails_do_not_cry_wolf():
     verdicts = judged(np.exp(noise(100_000)), rate=5e-4)
     assert len(opened(verdicts, since=20_000)) < 2 * 5e-4 * 80_000

@@ -24,7 +24,9 @@ from spoolwatch.engine.series_field import (
     CELLS,
     COUNT,
     LARGEST,
+    LONG,
     MEASURES,
+    MEDIUM,
     WARM_UP,
     accept_field,
     describe_field,
@@ -69,7 +71,7 @@ NUMERIC, RELATION, CATEGORICAL = range(3)
 
 # A cause of an anomaly. WHAT is a field's measure, or one of the two after them; -1 ends a record's causes. For a
 # categorical field LOW is the share of its commonest value, whose label follows. EXCESS, in the first cause, is how
-# many nats the record lies past the threshold.
+# many nats the record lies past the threshold: none for a shift, however certain, that is within the field's noise.
 EXCESS, WHAT, FIELD, SEEN, LOW, HIGH = range(6)
 CAUSE_WIDTH, MOST_CAUSES = HIGH + LABEL_WIDTH, 5
 OUT_OF_STEP, RARE_VALUE = MEASURES, MEASURES + 1
@@ -205,9 +207,12 @@ def _explain(
             if rarities[index] != worst or written >= MOST_CAUSES - 1:
                 continue
             state, column, cause = row[parts[index, START] + PART_HEAD :], int(parts[index, COLUMN]), causes[written]
+            cause[EXCESS] = worst - top
             if parts[index, KIND] == NUMERIC:
                 what, seen, low, high = describe_field(state, min(max(values[column], -LARGEST), LARGEST))
                 _write_cause(cause, what, column, seen, low, high)
+                if MEDIUM <= what <= LONG and abs(seen - (low + high) / 2) < unit_of(state):
+                    cause[EXCESS] = 0.0
             elif parts[index, KIND] == CATEGORICAL:
                 _write_cause(cause, RARE_VALUE, column, 0.0, commonest_share(state[LABEL_WIDTH:]), 0.0)
                 copy_commonest(state[LABEL_WIDTH:], cause[HIGH:])
@@ -351,7 +356,6 @@ def judge_series(
         event = events[record] = _step_incident(row, worst, flags[record], calm)
         if event == TOLD or event == SETTLED:  # noqa: SIM109
             _explain(row, parts, seen, rarities, threshold, causes[told], point, work)
-            causes[told, 0, EXCESS] = worst - threshold
             told += 1
         if event == SETTLED or event >= ENDED:
             _let_go(row, parts, threshold, event == SETTLED, long and event != ENDED_SETTLED)
