@@ -64,6 +64,9 @@ NORMAL_DATA = {
     "counts": lambda random, n: random.poisson([0.05, 1, 20], (n, 3)),
     "flags": lambda random, n: random.random((n, 10)) < np.geomspace(0.002, 0.5, 10),
     "clusters": lambda random, n: random.normal(size=(n, 4)) + random.normal(0, 20, (7, 4))[random.integers(7, size=n)],
+    "one factor": lambda random, n: random.normal(size=(n, 1)) + 0.3 * random.normal(size=(n, 10)),
+    "heavy together": lambda random, n: random.normal(size=(n, 8)) / np.sqrt(random.chisquare(3, (n, 1))),
+    "skewed together": lambda random, n: np.exp(random.normal(size=(n, 1)) + 0.5 * random.normal(size=(n, 12))),
     "gaps": lambda random, n: np.where(random.random((n, 6)) < 0.2, np.nan, random.normal(size=(n, 6))),
 }
 
@@ -102,6 +105,77 @@ def test_repeated_gross_outliers_stay_flagged(random):
     values = random.normal(size=(50_000, 4))
     values[300::300, 2] = 40
     assert new_judge().judge(records(values)).flagged[300::300].all()
+
+
+@pytest.mark.parametrize("lead", [50, 100, 300, 1000])
+@pytest.mark.parametrize("fields", [1, 2, 8])
+def test_a_few_outliers_hide_neither_later_ones_nor_a_shift(fields, lead):
+    for seed in range(6):
+        values = np.random.default_rng(seed).normal(50, 2, (lead + 450, fields))
+        spikes = lead + np.array([0, 100, 200])
+        values[spikes, 0] = 500, 100, 200
+        values[-150:, 0] += 30
+        flagged = new_judge().judge(records(values)).flagged
+        assert flagged[spikes].all() and flagged[-150:].all() and flagged.sum() <= 155, seed
+
+
+@pytest.mark.parametrize("lead", [50, 300])
+def test_a_jump_of_a_still_field_does_not_hide_smaller_ones(random, lead):
+    values = np.column_stack([np.zeros(lead + 201), random.normal(size=lead + 201)])
+    values[lead::100, 0] = 500, 100, 200
+    assert new_judge().judge(records(values)).flagged[lead::100].all()
+
+
+@pytest.mark.parametrize("lead", [100, 300, 1000])
+@pytest.mark.parametrize("fields", [1, 2, 8])
+def test_a_shift_stays_flagged_until_it_is_the_new_normal(fields, lead):
+    for seed in range(6):
+        values = np.random.default_rng(seed).normal(50, 2, (lead + 400, fields))
+        values[lead:, 0] += 30
+        verdicts = new_judge().judge(records(values))
+        end = next(finding for finding in verdicts.findings if finding.ends and finding.item > lead)
+        assert verdicts.flagged[lead : lead + 195].all() and verdicts.flagged[lead + 220 :].sum() <= 2, seed
+        assert end.evidence == {"outcome": "taken as the new normal"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kind_of_row_that_a_young_baseline_had_not_met_is_soon_learned(seed):
+    values = np.random.default_rng(seed).normal(size=(5000, 3))
+    values[60::25, 0] += 40
+    assert 5 <= new_judge().judge(records(values)).flagged.sum() <= 12
+
+
+def with_a_group(seed, rows):
+    """3% of the rows, from the very first, are far off in every field."""
+    random = np.random.default_rng(seed)
+    values, truth = random.normal(size=(rows, 30)), np.arange(rows) % 33 == 2
+    values[truth] += 4
+    return values, truth
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_group_far_from_the_bulk_is_flagged_until_it_has_lasted(seed):
+    values, truth = with_a_group(seed, 15_000)
+    flagged = new_judge().judge(records(values)).flagged
+    assert flagged[1000:5000][truth[1000:5000]].mean() > 0.9 and flagged[~truth].sum() <= 5
+    assert flagged[12_000:].sum() <= 3
+
+
+def test_accept_makes_a_group_normal_for_good():
+    values, _ = with_a_group(0, 12_000)
+    judge = new_judge(new_normal_rows=1000)
+    assert judge.judge(records(values[:2000])).flagged.sum() > 30
+    judge.accept("anomaly", None)
+    assert judge.judge(records(values[2000:])).flagged.sum() <= 3
+
+
+def test_an_incident_is_told_by_its_worst_row_and_keeps_its_first_place(random):
+    judge = taught(random.normal(50, 2, (500, 1)))
+    values = np.array([90] * 6 + [700] + [100] * 40 + [50] * 40 + [95.0])[:, None]
+    *_, worst, after = (finding for finding in judge.judge(records(values)).findings if finding.summary)
+    assert worst.item == 31 and "is 700" in worst.summary
+    assert (worst.evidence["first_place"], worst.evidence["place"]) == ("rows.csv:2", "rows.csv:8")
+    assert "is 95" in after.summary and after.evidence["first_place"] == after.evidence["place"] == "rows.csv:89"
 
 
 def test_a_broken_correlation_is_flagged_though_each_value_is_ordinary(random):
@@ -216,6 +290,7 @@ def test_fields_that_come_and_go_keep_what_is_still_valid(random, shelf):
     wider[0, 3] = wider[999, 17] = 30
     verdicts = judge.judge(records(wider, kind=["a"] * 1000, more=["b"] * 1000))
     assert np.flatnonzero(verdicts.flagged).tolist() == [0, 999] and blamed(verdicts) == ["f17"]
+    judge.judge(records(wider[1:41]))
     judge.save()
     verdicts = new_judge(shelf).judge(records([[500, 0], [500, 40]], names=("f16", "f2")))
     assert verdicts.flagged.tolist() == [False, True] and blamed(verdicts) == ["f2"]

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from spoolwatch.events import Finding, Floats, Ints
+from spoolwatch.events import Finding, Floats, Ints, Shelf
 from spoolwatch.models.compiled import leaf
+from spoolwatch.packing import pack, unpack
 
 # FOLDED adds a record to the incident. TOLD does too, and is due a summary. SETTLED is a TOLD at which the caller
 # starts to take the records as normal. ENDED_SETTLED is the end of an incident that had settled.
@@ -93,3 +94,31 @@ def findings_of(
             finding.evidence = {"outcome": "back to normal" if event == ENDED else "taken as the new normal"}
         findings.append(finding)
     return findings
+
+
+class Stories:
+    """What is told of each key's open incident: its worst record, and where its first was."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+
+    def keep_worst(self, findings: list[Finding], rarities: Floats) -> None:
+        """A milder record repeats the story, since any summary may be the one that opens the incident."""
+        for finding in findings:
+            if finding.ends:
+                self.forget(finding.key)
+            elif "place" in finding.evidence:
+                self._retell(finding, float(rarities[finding.item]))
+
+    def forget(self, key: str | None) -> None:
+        self._shelf.delete(pack(key))
+
+    def _retell(self, finding: Finding, rarity: float) -> None:
+        finding.evidence["first_place"] = finding.evidence["place"]
+        if stored := self._shelf.get(pack(finding.key)):
+            worst, summary, evidence = unpack(stored, tuple[float, str, dict[str, Any]])
+            if rarity <= worst:
+                finding.summary, finding.evidence = summary, evidence
+                return
+            finding.evidence["first_place"] = evidence["first_place"]
+        self._shelf.put(pack(finding.key), pack((rarity, finding.summary, finding.evidence)))

@@ -10,6 +10,7 @@ from spoolwatch.engine.row_layout import (
     CATEGORICAL,
     COMPONENTS,
     EPISODE,
+    GAPS,
     HAS_FLAGGED,
     LAST_LABEL,
     LAST_VALUE,
@@ -23,6 +24,7 @@ from spoolwatch.events import Floats, Ints
 from spoolwatch.models.categories import LABEL_WIDTH, fade_categories, learn_category, values_counted
 from spoolwatch.models.compiled import leaf
 from spoolwatch.models.exemplars import Singles, insist, remoteness, reopen
+from spoolwatch.models.gaps import outgrow_group
 from spoolwatch.models.mixture_online import (
     active_components,
     distance_of,
@@ -91,6 +93,7 @@ def take_as_normal(
             plant(mixture, part, own, COMPONENTS, max(_ADOPTED, _ACCEPTED_SHARE * total_weight(mixture)), _BREADTH)
     remoteness(row[SAMPLE:], scaled, distances)
     insist(row[SAMPLE:], scaled, distances)
+    outgrow_group(row[GAPS:])
     for field in range(int(row[CATEGORICAL])):
         state = row[category_at(numeric, field) :]
         if state[LAST_LABEL] != _ABSENT:

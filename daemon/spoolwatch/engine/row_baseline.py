@@ -2,12 +2,13 @@
 
 The mixtures and the categorical fields say how likely the row is, and that, calibrated, decides whether it is flagged.
 The exemplars say how far it is from the bulk of rows. That picks the rows that the mixtures learn only lightly and,
-with how the row leans, ranks those that are not flagged.
+with how the row leans, ranks those that are not flagged. It also finds the small group that a calibration takes for
+a tail.
 """
 
 import math
 
-from spoolwatch.engine.episodes import is_adopting, is_holding
+from spoolwatch.engine.episodes import flagged_records, is_adopting, is_holding
 from spoolwatch.engine.row_layout import (
     AGE,
     BLOCK_FIELDS,
@@ -17,21 +18,25 @@ from spoolwatch.engine.row_layout import (
     CALIBRATION,
     COMPONENTS,
     EPISODE,
+    GAPS,
     MIXTURE,
     NEXT_RENEWAL,
     ROWS,
     SAMPLE,
+    STRAYS,
     USUAL_DENSITY,
+    WAS_ORDINARY,
     block_at,
     category_at,
     field_at,
     leaning_at,
 )
 from spoolwatch.events import Floats, Ints
-from spoolwatch.models.calibration import is_gross, learn_score, learn_standing, rarity, standing
+from spoolwatch.models.calibration import learn_score, learn_standing, rarity, standing
 from spoolwatch.models.categories import category_surprise, learn_category, novelty
 from spoolwatch.models.compiled import leaf
 from spoolwatch.models.exemplars import Singles, move_exemplars, offer, remoteness
+from spoolwatch.models.gaps import count_standing, group_size
 from spoolwatch.models.leaning import leaning, learn_leaning
 from spoolwatch.models.mixture_online import (
     active_components,
@@ -71,7 +76,13 @@ _SLOPE = 1.7  # makes a logistic tail about as rare as a Gaussian one between 1 
 _DOUBT = 8.0  # over the root of the rows learned: the far tail of a young calibration is partly guessed
 _DOUBT_ROWS = 100.0
 _VOUCHED = 4.0  # a rarity past which the mixtures alone make the score high
-_YOUNG = 500.0  # rows, before which a gross outlier may yet be a heavy tail
+_YOUNG = 2000.0  # rows, before which a baseline may not have met every normal kind of row
+_GROSS = 2.0  # orders of magnitude past the threshold; leaving such rows out moves the rate by 1%
+_MARGIN = 10.0  # as many orders for each false alert due so far, since one row moves a young calibration far
+_SUSPECT = 2.5  # a rarity at which a row may belong to the incident around it, flagged or not
+_FEW_STRAYS, _STRAY_SHARE = 5, 0.005  # more than both is a kind of row, or a heavy tail
+_GROUP_SHARE = 0.05  # a larger group is a part of normal
+_OFF, _FIELDS_OFF = 2.0, 4  # a flag or a count makes groups too, but in few fields at once
 _MATURE = 20000.0  # rows, after which one in `_THINNING` stands for the rest
 _THINNING = 4.0
 _RENEWAL = 0.125  # units are renewed whenever the baseline is this much older
@@ -185,7 +196,7 @@ def weigh(
             table, label = row[category_at(numeric, field) :], labels[codes[field]]
             nats += category_surprise(table, label)
             newest = max(newest, novelty(table, label))
-    surprise = _softened(nats, _SOFT_NATS + numeric, _SOFT_NATS + numeric)
+    surprise = _softened(nats, _SOFT_NATS + numeric, 2 * (_SOFT_NATS + numeric))
     # Where all rows have been alike a calibration knows no scale, but a few nats can never be very rare.
     unlikely = min(rarity(row[CALIBRATION:], surprise), 1 + 0.6 * max(nats, 0.0))
     if unlikely > 2:
@@ -203,11 +214,40 @@ def weigh(
 
 
 @leaf
-def _is_wild(scaled: Floats) -> bool:
+def is_apart(row: Floats, scaled: Floats, remote: float, lasting: int) -> bool:
+    """The row is of a small group far from the bulk, which has not yet had the `lasting` rows that make it normal."""
+    if not 0 < group_size(row[GAPS:], remote) < min(lasting, _GROUP_SHARE * row[ROWS]):
+        return False
+    off = 0
+    for value in scaled:
+        off += abs(value) > _OFF
+    return off >= _FIELDS_OFF
+
+
+@leaf
+def _is_late_kind(row: Floats, unlikely: float, threshold: float) -> bool:
+    """Counts strays. Many, among the ordinary rows of a young baseline, are normal rows that it has yet to learn."""
+    stray = unlikely > threshold and row[WAS_ORDINARY] > 0
+    row[WAS_ORDINARY] = unlikely < min(_SUSPECT, threshold)
+    row[STRAYS] += stray
+    return bool(stray and row[ROWS] < _YOUNG and row[STRAYS] > max(_FEW_STRAYS, _STRAY_SHARE * row[ROWS]))
+
+
+@leaf
+def _is_of_incident(row: Floats, unlikely: float, threshold: float) -> bool:
+    after_a_flag = flagged_records(row[EPISODE:]) > (unlikely > threshold)
+    return is_holding(row[EPISODE:]) or (after_a_flag and min(unlikely, threshold) > _SUSPECT)
+
+
+@leaf
+def _is_gross(row: Floats, scaled: Floats, unlikely: float, threshold: float) -> bool:
+    """Too strange to be the tail of normal. Learning such rows would let outliers set the threshold."""
+    if row[ROWS] > _UNGUARDED:
+        return bool(unlikely > threshold and unlikely > threshold + min(_MARGIN * row[ROWS] / 10**threshold, _GROSS))
     wild = False
     for value in scaled:
         wild |= abs(value) > _WILD
-    return wild
+    return bool(wild and row[ROWS] > FIRST_VALUES)
 
 
 @leaf
@@ -226,20 +266,17 @@ def teach(
     """Learns the row just weighed, unless it is a gross outlier or part of an incident."""
     _, unlikely, surprise, distance, remote = weighing
     numeric = len(values)
-    if is_holding(row[EPISODE:]):
+    welcome = _is_late_kind(row, unlikely, threshold) or is_adopting(row[EPISODE:])
+    if not welcome and _is_of_incident(row, unlikely, threshold):
         return
+    count_standing(row[GAPS:], remote)
     row[ROWS] += 1
     for field in range(len(codes)):
         if codes[field] >= 0:
             learn_category(row[category_at(numeric, field) :], labels[codes[field]], 1.0, memory)
-    gross = is_gross(unlikely, threshold) if row[ROWS] > _UNGUARDED else row[ROWS] > FIRST_VALUES and _is_wild(scaled)
-    if gross and not is_adopting(row[EPISODE:]):
+    if not welcome and _is_gross(row, scaled, unlikely, threshold):
         for field in range(numeric):
             note_outlier(row[field_at(numeric, field) :], values[field])
-            if row[ROWS] < _YOUNG:
-                learn_value(row[field_at(numeric, field) :], values[field], 1.0, memory)
-        if row[ROWS] < _YOUNG:
-            learn_score(row[CALIBRATION:], surprise)
         row[NEXT_RENEWAL] = 0.0
     else:
         if row[ROWS] > _UNSCORED:

@@ -1,8 +1,8 @@
 """Where the parts of one key's baseline of independent rows lie in its row of the bank.
 
-In order: a head, the episode, a calibration, three standings, the exemplars, the leaning, the numeric fields, the
-blocks, the categorical fields. A block is the mixture over one run of numeric fields. Each field also keeps its last
-flagged value.
+In order: a head, the episode, a calibration, three standings, the gaps, the exemplars, the leaning, the numeric
+fields, the blocks, the categorical fields. A block is the mixture over one run of numeric fields. Each field also keeps
+its last flagged value.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from spoolwatch.models.calibration import CALIBRATION_WIDTH, STANDING_WIDTH
 from spoolwatch.models.categories import CATEGORY_WIDTH, LABEL_WIDTH
 from spoolwatch.models.compiled import leaf
 from spoolwatch.models.exemplars import exemplars_width
+from spoolwatch.models.gaps import GAPS_WIDTH
 from spoolwatch.models.leaning import leaning_width
 from spoolwatch.models.mixture_online import copy_widened, mixture_width
 from spoolwatch.models.scaling import SCALE_WIDTH
@@ -20,13 +21,15 @@ from spoolwatch.models.scaling import SCALE_WIDTH
 BLOCK_FIELDS = 16  # a full covariance costs the square of this, and needs as many rows
 COMPONENTS = 4
 
-# AGE counts the rows learned since the last new normal.
-NUMERIC, CATEGORICAL, ROWS, AGE, NEXT_RENEWAL, HAS_FLAGGED, EPISODE = range(7)
+# AGE counts the rows learned since the last new normal, and STRAYS the unlikely rows that followed an ordinary one.
+# WORST is the highest rarity in the open incident.
+NUMERIC, CATEGORICAL, ROWS, AGE, NEXT_RENEWAL, HAS_FLAGGED, STRAYS, WAS_ORDINARY, WORST, EPISODE = range(10)
 CALIBRATION = EPISODE + EPISODE_WIDTH
 BY_MIXTURE = CALIBRATION + CALIBRATION_WIDTH
 BY_EXEMPLARS = BY_MIXTURE + STANDING_WIDTH
 BY_LEANING = BY_EXEMPLARS + STANDING_WIDTH
-SAMPLE = BY_LEANING + STANDING_WIDTH
+GAPS = BY_LEANING + STANDING_WIDTH
+SAMPLE = GAPS + GAPS_WIDTH
 
 LAST_VALUE, LAST_LABEL = SCALE_WIDTH, CATEGORY_WIDTH
 # A block starts with the log density that its mixture usually gives, per value.

@@ -10,10 +10,19 @@ import numpy as np
 
 from spoolwatch.config.anomaly import AnomalySettings
 from spoolwatch.engine.bank import Bank
-from spoolwatch.engine.episodes import SETTLED, TOLD, calm_records, findings_of, is_holding, step_episode
+from spoolwatch.engine.episodes import (
+    SETTLED,
+    TOLD,
+    Stories,
+    calm_records,
+    findings_of,
+    flagged_records,
+    is_holding,
+    step_episode,
+)
 from spoolwatch.engine.fields import Fields, categorical_field, numeric_field, place_of, tell_fields
 from spoolwatch.engine.row_adoption import remember_flagged, take_as_normal
-from spoolwatch.engine.row_baseline import WORK_HEAD, renew, teach, weigh
+from spoolwatch.engine.row_baseline import WORK_HEAD, is_apart, renew, teach, weigh
 from spoolwatch.engine.row_blame import (
     CAUSE_WIDTH,
     COMMONEST,
@@ -36,6 +45,7 @@ from spoolwatch.engine.row_layout import (
     NEXT_RENEWAL,
     NUMERIC,
     ROWS,
+    WORST,
     category_at,
     make_room,
 )
@@ -49,6 +59,18 @@ from spoolwatch.wording import counted
 FALSE_ALERT_RATE = 1e-4
 WARM_ROWS = 30
 _KEYS_LOOKED_AT = 50
+
+
+@leaf
+def _step_incident(row: Floats, rarity: float, flagged: bool, calm: int, lasting: int) -> int:
+    """The episode's event. The worst row so far is always told."""
+    if flagged_records(row[EPISODE:]) == 0:
+        row[WORST] = 0.0
+    event = step_episode(row[EPISODE:], flagged, calm, lasting)
+    if flagged and rarity > row[WORST]:
+        row[WORST] = rarity
+        return SETTLED if event == SETTLED else TOLD
+    return event
 
 
 @leaf
@@ -70,9 +92,9 @@ def _judge_rows(
         if row[NEXT_RENEWAL] < row[ROWS]:  # it has been given more fields
             renew(row, values.shape[1], work)
         weighing = weigh(row, values[i], codes[i], labels, scaled, distances, work)
-        scores[i], rarities[i] = weighing[:2]
-        flagged[i] = row[ROWS] >= WARM_ROWS and rarities[i] > threshold
-        events[i] = step_episode(row[EPISODE:], flagged[i], calm, lasting)
+        scores[i], rarities[i], _, _, remote = weighing
+        flagged[i] = row[ROWS] >= WARM_ROWS and (rarities[i] > threshold or is_apart(row, scaled, remote, lasting))
+        events[i] = _step_incident(row, rarities[i], flagged[i], calm, lasting)
         if flagged[i]:
             remember_flagged(row, values[i], codes[i], labels)
         if events[i] == TOLD or events[i] == SETTLED:
@@ -95,6 +117,7 @@ class RowJudge:
         self._rules = (-math.log10(rate), float(settings.memory_rows), calm_records(rate), self._lasting)
         self._noun, self._calibrated = noun, calibrated
         self._fields = Fields(shelf)
+        self._stories = Stories(shelf.within("stories"))
         self._bank = Bank(shelf.within("baselines"), 1)
         self._fit_fields()
 
@@ -117,6 +140,7 @@ class RowJudge:
             return tell_fields(self._noun, self._bank.key(slots[row]), fields, place_of(batch, row))
 
         findings = findings_of(events, batch.times, lambda row: self._bank.key(slots[row]), tell)
+        self._stories.keep_worst(findings, rarities)
         return Verdicts(findings, rarities if self._calibrated else scores, flagged)
 
     def tick(self, now: float) -> list[Finding]:
@@ -128,6 +152,8 @@ class RowJudge:
             self._lay_out(slots)
             row = self._bank.state[slots[0]]
             take_as_normal(row, *self._scratch, self._lasting, is_holding(row[EPISODE:]))
+            row[WORST] = 0.0
+            self._stories.forget(key)
 
     def outlook(self) -> Outlook:
         if len(self._bank) > 1 or not self._bank.peek(None)[ROWS]:

@@ -28,7 +28,6 @@ _MEMORY = 1000.0  # scores per rung: rare rungs remember far longer than common 
 _BORROWED = 4.0  # a rung starts as this many scores like those of the rung below
 _LARGEST_EXCESS = 6.0  # times the mean: an exponential tail loses 0.25% by this cap
 _SMALLEST_SPREAD = 1e-3
-_GROSS = 2.0  # orders of magnitude past the threshold; leaving such scores out moves the rate by 1%
 
 
 @leaf
@@ -110,9 +109,3 @@ def learn_standing(state: Floats, score: float) -> None:
     clipped = min(max(standing(state, score), -_STANDING_CLIP), _STANDING_CLIP)
     state[_MEAN] += step * clipped * deviation
     state[_DEVIATION] = deviation * (1 + step * (abs(clipped) - 1)) - 1
-
-
-@leaf
-def is_gross(rarity: float, threshold: float) -> bool:
-    """Too strange to be the tail of normal. Learning such scores would let repeated outliers set the threshold."""
-    return rarity > threshold + _GROSS

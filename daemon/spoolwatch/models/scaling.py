@@ -22,6 +22,7 @@ _CLIP = 3.0
 _FIRST_CHANGE = 3.0  # what a change is worth in a field that has been constant
 _GRAIN_SHARE = 0.25  # one step of a flag or a count is at most 4 deviations, about what its rarity can justify
 _LATE_VALUES = 30  # a field that joins a running stream is judged after this many
+_JUMPS = 8  # outliers, after which a still field is allowed them in full
 _WILD = 50.0  # times the median deviation
 
 
@@ -79,7 +80,7 @@ def note_outlier(state: Floats, value: float) -> None:
     """A value too strange to learn. A field that is mostly still, yet keeps jumping, comes to be allowed its jumps."""
     size = abs(bounded(value) - state[_LAST])
     if size > 0 and state[_IN_USE] and not math.isnan(value):
-        _note_step(state, size, max(1 / 8, 50 / state[_COUNT]))
+        _note_step(state, size, 1 / _JUMPS)
 
 
 @leaf
