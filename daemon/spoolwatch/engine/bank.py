@@ -13,8 +13,8 @@ from spoolwatch.events import Column, Floats, Ints, Shelf
 from spoolwatch.packing import pack, unpack
 
 MOST_KEYS = 50_000
-# Holds 10,000 series of eight fields.
-MEMORY_BYTES = 240 << 20
+# With its regimes and the program itself, a source of records then stays under 400 MB.
+MEMORY_BYTES = 176 << 20
 _WHOLE_STREAM = b"-"
 
 

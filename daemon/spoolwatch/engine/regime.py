@@ -20,7 +20,7 @@ from spoolwatch.packing import pack, unpack
 MOST_VIEWS = 20
 _FIELDS_SHOWN = 3
 # A key's regimes take about this much of the room that its anomaly baseline does.
-_MEMORY_SHARE = 0.18
+_MEMORY_SHARE = 0.22
 
 
 class RegimeJudge:
