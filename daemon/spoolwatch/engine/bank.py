@@ -61,9 +61,9 @@ class Bank:
 
     def peek(self, key: str | None) -> Floats:
         """A key's row, to read only."""
-        if key in self._slots:
-            return self.state[self._slots[key]]
-        self._read(key, row := np.zeros(self.state.shape[1]))
+        row: Floats = self.state[self._slots[key]] if key in self._slots else np.zeros(self.state.shape[1])
+        if key not in self._slots:
+            self._read(key, row)
         return row
 
     def some_keys(self, most: int) -> list[str | None]:
