@@ -25,7 +25,7 @@ _SHORTEST_STEP, _LONGEST_STEP, _WORK_PER_SAVE = 1.0, 15.0, 10
 _TICK_EVERY, _OUTLOOK_EVERY, _PRUNE_EVERY = 0.9, 2.0, 6 * 3600.0
 _ITEMS_PER_PRUNE = 250_000
 # An alert that so few items raised is live, and is committed though a source is still looking through its folders.
-_FEW_ITEMS = 20
+FEW_ITEMS = 20
 
 
 class _Every:
@@ -97,7 +97,7 @@ class Pipeline:
             while True:
                 items, alerts_before = self.items, self._incidents.alerts_waiting
                 more = self._round()
-                urgent = self._incidents.alerts_waiting > alerts_before and self.items - items <= _FEW_ITEMS
+                urgent = self._incidents.alerts_waiting > alerts_before and self.items - items <= FEW_ITEMS
                 if not more or urgent or time.monotonic() - started >= self._step_length or interrupted():
                     break
             self._hinted = None

@@ -19,7 +19,7 @@ from spoolwatch.config.loading import ConfigError, load_config
 from spoolwatch.config.spools import SpoolSettings
 from spoolwatch.events import SpoolwatchError
 from spoolwatch.pipeline.roles import check_role, command_for, pipeline_for
-from spoolwatch.pipeline.step import Pipeline
+from spoolwatch.pipeline.step import FEW_ITEMS, Pipeline
 from spoolwatch.service import systemd
 from spoolwatch.service.outlets import Outlets
 from spoolwatch.store import locks
@@ -81,7 +81,13 @@ class Service:
         self._wake_ups.put(None)
 
     def _step(self, pipeline: Pipeline, outlets: Outlets) -> bool:
-        more = pipeline.step(lambda: self._stopping)
+        items = pipeline.items
+
+        def is_called_away() -> bool:
+            """A step that is only looking through folders gives way to a file event."""
+            return self._stopping or (not self._wake_ups.empty() and pipeline.items - items <= FEW_ITEMS)
+
+        more = pipeline.step(is_called_away)
         outlets.catch_up()
         self._log_changes(pipeline, more)
         return more

@@ -34,6 +34,8 @@ MOST_FOLDERS = 200_000
 _MOST_HINTS = 50_000
 # Folders looked at each second, at about 10 microseconds each; listing ten messages costs as much.
 _SWEEP_RATE, _WORK_PER_LOOK = 100, 10
+# New mail waits behind a turn, and what the sweep finds is seldom urgent.
+_SWEEP_TURN_WORK = 400
 _RETRIES = 20
 # Room for a delivery that was slow to finish, and for a clock that is set back.
 _IMPORT_AGE = 3600 + 300
@@ -220,13 +222,13 @@ class Spool(ABC):
         self._hints = dict.fromkeys(hints[TURN_WORK:])
         for hint in hints[:TURN_WORK]:
             self._follow(hint)
-        done = 0
-        while done < TURN_WORK and (work := self._survey()):
+        done, most = 0, min(_SWEEP_TURN_WORK, TURN_WORK) if self._swept_work else TURN_WORK
+        while done < most and (work := self._survey()):
             done += work
         if self._swept_work:
             self._sweep_credit -= done / _WORK_PER_LOOK
-            self._swept_work = done >= TURN_WORK
-        return done >= TURN_WORK or bool(self._hints)
+            self._swept_work = done >= most
+        return done >= most or bool(self._hints)
 
     def _caught_up(self) -> None:
         self._fresh, self._history_read = False, 0
