@@ -9,13 +9,14 @@ import json
 import os
 import random
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import zstandard
+
+from benchmarks.harness import COMMAND
 
 MOST_MEMORY, MOST_SECONDS = 1 << 30, 60
 MB = 1_000_000
@@ -96,7 +97,7 @@ CASES = {
 
 
 def _scan(arguments: list[str], caps: list[str]) -> tuple[bytes, Cost]:
-    command = [*caps, sys.executable, "-m", "spoolwatch", "scan", *arguments]
+    command = [*caps, *COMMAND, "scan", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as scan:
         output = scan.stdout.read()
         _, status, usage = os.wait4(scan.pid, 0)
@@ -148,7 +149,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             cost = attempt(Path(folder), case)
         end = "refused" if case.refusal else "scored"
-        print(f"{name:24}{end:9}{cost.seconds:5.1f} CPU s{cost.megabytes:6.0f} MB", flush=True)
+        print(f"{name:26}{end:9}{cost.seconds:5.1f} CPU s{cost.megabytes:6.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

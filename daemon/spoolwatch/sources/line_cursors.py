@@ -74,8 +74,8 @@ class Cursors:
             listed = {file.path: file for file in files}
             # The oldest rotation has the first claim on what was read: those after it may begin alike.
             for file in sorted(unclaimed.values(), key=lambda file: age_order(file.path, file.rotated)):
-                if cursor := self._cursor_for(file, lost, listed, now):
-                    self._attach(cursor, file)
+                if its_cursor := self._cursor_for(file, lost, listed, now):
+                    self._attach(its_cursor, file)
         self._started = True
 
     def _follow_inode(self, cursor: Cursor, unclaimed: dict[tuple[int, int], Found]) -> bool:
