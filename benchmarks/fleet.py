@@ -41,10 +41,8 @@ def measure(cluster: Cluster, folder: Path, kind: str, add: Callable[[Path, bool
     for name in ("host", "worker"):
         (folder / kind / name).mkdir(parents=True)
     source = {"name": kind, "type": kind, "path": "input", **settings}
-    host = write_config(folder / kind / "host", source, fleet=cluster.settings(kind, partitions=8))
-    worker = write_config(
-        folder / kind / "worker", {"name": "fleet", "type": "nats"}, fleet=cluster.settings(kind, partitions=8)
-    )
+    host = write_config(folder / kind / "host", source, fleet=cluster.settings(kind))
+    worker = write_config(folder / kind / "worker", {"name": "fleet", "type": "nats"}, fleet=cluster.settings(kind))
     for _ in range(2):  # the second time, nothing compiles
         add(host.with_name("input"), False)
         time.sleep(3)
