@@ -26,7 +26,7 @@ FILTERS = [
     "--state open",
     "--state acked",
     "--state muted --kind flood",
-    "show 00000000abcd",
+    "show 0000000000cd",
 ]
 
 

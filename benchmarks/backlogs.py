@@ -181,7 +181,7 @@ def records(_data: Path, scale: float) -> Iterator[Row]:
 
 
 def postfix(_data: Path, scale: float) -> Iterator[Row]:
-    lines = log_of(Site(PEOPLE, max(1, round(4 * scale))).posts).splitlines(keepends=True)
+    lines = log_of(Site(PEOPLE, max(1, round(2 * scale))).posts).splitlines(keepends=True)
     with scratch() as folder:
         ours = _appended(log := folder / "mail.log", {"type": "postfix"}, iter(lines))
         theirs, floor = measured("pflogsumm", log), measured(sys.executable, "-c", _SPLIT_LINES, log)

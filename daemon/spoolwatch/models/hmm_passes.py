@@ -63,20 +63,19 @@ def _learn_emissions(model: Floats, states: int, values: Floats, memory: float, 
                 model[at + VARIANCE] = max(model[at + VARIANCE], floors[field])
 
 
-@leaf
+@inlined
 def _parts(model: Floats, states: int, work: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """The model's moments, and room for the log emissions, their volumes and the log transitions."""
     return model[states * (states + 2) :], work[3 * states : 4 * states], work[4 * states :], work[5 * states :]
 
 
-@kernel(_nrt=False)
-def forward(
-    model: Floats, values: Floats, begun: bool, memory: float, floors: Floats, filtered: Floats, work: Floats
-) -> float:
-    """Filters on from the model's belief, and learns too if `memory` is above 0. Returns the log-likelihood."""
-    if not _usable(values):
+# This and `_viterbi` are inlined for each usual number of states. That, and the test of `work`, unrolls their loops.
+@inlined
+def _forward(states: int, given: tuple[Floats, Floats, bool, float, Floats, Floats, Floats]) -> float:
+    model, values, begun, memory, floors, filtered, work = given
+    if len(work) < states * (states + 5) or not _usable(values):
         return math.nan
-    states, total, fresh = filtered.shape[1], 0.0, False
+    total, fresh = 0.0, False
     moments, log_emission, volumes, _ = _parts(model, states, work)
     for step in range(len(values)):
         fresh = _emit(moments, values[step], volumes, fresh and memory == 0, log_emission)
@@ -95,11 +94,24 @@ def forward(
 
 
 @kernel(_nrt=False)
-def viterbi(model: Floats, log_start: Floats, values: Floats, path: Ints, came_from: Bytes, work: Floats) -> float:
-    """Fills in the likeliest path; returns its joint log-probability with the values."""
-    if not _usable(values):
+def forward(
+    model: Floats, values: Floats, begun: bool, memory: float, floors: Floats, filtered: Floats, work: Floats
+) -> float:
+    """Filters on from the model's belief, and learns too if `memory` is above 0. Returns the log-likelihood."""
+    states, given = filtered.shape[1], (model, values, begun, memory, floors, filtered, work)
+    if states == 2:
+        return _forward(2, given)
+    if states == 3:
+        return _forward(3, given)
+    return _forward(4, given) if states == 4 else _forward(states, given)
+
+
+@inlined
+def _viterbi(states: int, given: tuple[Floats, Floats, Floats, Ints, Bytes, Floats]) -> float:
+    model, log_start, values, path, came_from, work = given
+    if len(work) < states * (states + 5) or not _usable(values):
         return math.nan
-    states, fresh = len(log_start), False
+    fresh = False
     (moments, log_emission, volumes, log_moves), scores = _parts(model, states, work), work[2 * states :]
     log_transitions(model, states, states, log_moves)
     for step in range(len(values)):
@@ -115,6 +127,17 @@ def viterbi(model: Floats, log_start: Floats, values: Floats, path: Ints, came_f
         path[step] = state
         state = came_from[step, state]
     return float(scores[last]) if len(values) else 0.0
+
+
+@kernel(_nrt=False)
+def viterbi(model: Floats, log_start: Floats, values: Floats, path: Ints, came_from: Bytes, work: Floats) -> float:
+    """Fills in the likeliest path; returns its joint log-probability with the values."""
+    states, given = len(log_start), (model, log_start, values, path, came_from, work)
+    if states == 2:
+        return _viterbi(2, given)
+    if states == 3:
+        return _viterbi(3, given)
+    return _viterbi(4, given) if states == 4 else _viterbi(states, given)
 
 
 @kernel(_nrt=False)
