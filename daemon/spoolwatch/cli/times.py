@@ -10,7 +10,7 @@ import click
 from spoolwatch.config.values import Duration
 
 
-class Length(click.ParamType):
+class Length(click.ParamType[float]):
     name = "duration"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -23,7 +23,7 @@ class Length(click.ParamType):
         return seconds
 
 
-class Moment(click.ParamType):
+class Moment(click.ParamType[float]):
     """So long ago, a date with or without a time, or the last time that the clock showed this."""
 
     name = "time"

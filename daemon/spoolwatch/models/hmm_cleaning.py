@@ -33,7 +33,7 @@ def cleaned(values: Floats) -> Floats:
     series = standardised(np.array(fields).reshape(len(fields), len(values)))
     # A straight line, such as a row number or a year, has no breaks and would make those of other fields dearer.
     fit = series @ (rows - rows.mean()) / (len(rows) * max(rows.std(), 1e-9))
-    return series[fit**2 < 0.999]
+    return np.asarray(series[fit**2 < 0.999])
 
 
 def _without_spikes(values: Floats) -> Floats:
@@ -42,10 +42,10 @@ def _without_spikes(values: Floats) -> Floats:
     windows = sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1)
     middle = np.sort(windows, axis=1)[:, reach]
     # For Gaussian noise this is three standard deviations.
-    limit = 1.65 * np.quantile(abs(np.diff(values, append=values[-1])), 0.8)
+    limit = 1.65 * float(np.quantile(abs(np.diff(values, append=values[-1])), 0.8))
     if not limit:  # mostly one value: the others, such as rare counts, may be all there is to see
         moves = abs(values - middle)
-        limit = np.median(moves[moves > 0]) if np.count_nonzero(moves) > 10 else 0
+        limit = float(np.median(moves[moves > 0])) if np.count_nonzero(moves) > 10 else 0
     return np.asarray(values.clip(middle - limit, middle + limit))
 
 

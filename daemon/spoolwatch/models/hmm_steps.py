@@ -37,7 +37,7 @@ def transition_weights(chain: Floats, states: int) -> Floats:
 
 def transition_matrix(chain: Floats, states: int) -> Floats:
     weights = transition_weights(chain, states)
-    return weights / weights.sum(axis=1, keepdims=True)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 @leaf
