@@ -582,3 +582,24 @@ def test_random_file_operations_yield_every_line_once_and_in_order(log, seed, wa
     tail.source.close()
     assert read == writer.lines
     assert (tail.history, tail.reading.problem) == ([], "")
+
+
+def test_a_restart_does_not_change_on_which_turn_a_backlog_ends(tmp_path):
+    """Else its incidents close a turn sooner, and change places with other sources' alerts."""
+    (tmp_path / "long.log").write_bytes(b"a line of a long backlog\n" * 150_000)
+
+    def turns(restarting):
+        shelf, seen = scratch_shelf(), []
+        source = LineSource(tmp_path / "long.log", shelf)
+        while not seen or seen[-1][1]:
+            reading = source.read(0.0)
+            seen.append((sum(len(lines.data) for lines in reading.items), reading.more))
+            source.save()
+            if restarting:
+                source.close()
+                source = LineSource(tmp_path / "long.log", shelf)
+        source.close()
+        return seen
+
+    assert len(turns(False)) > 2
+    assert turns(True) == turns(False)

@@ -65,6 +65,7 @@ class LineSource:
 
     def read(self, now: float) -> Reading:
         self._undo = None
+        starting = self._looked_at is None
         if not (continuing := bool(self._queue)):
             self._look(now)
         items: list[Lines | Rejection] = []
@@ -74,7 +75,10 @@ class LineSource:
             history, self._undo = cursor.in_history, (copy(cursor), now)
             items = self._turn(cursor, now)
             self._drop_done()
-        # Only a fresh look can say that nothing else has changed.
+        # Only a fresh look can say that nothing else has changed. A backlog ends on the same turn across a restart.
+        if continuing and not (items or self._queue):
+            return self.read(now)
+        continuing |= starting and bool(items)
         more = bool(self._queue or self._hinted) or self._looked_at is None or (continuing and not self._finished)
         return Reading(items, history, more, self._problems(), self._note)
 
