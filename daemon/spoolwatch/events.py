@@ -29,6 +29,8 @@ Kind = Literal["spam", "anomaly", "regime", "sender", "flood", "silence", "deliv
 Severity = Literal["info", "warning", "critical"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+# About the year 9000. A file's time can be anything, and a much later one could not be written.
+LATEST_TIME = 2.2e11
 
 
 class SpoolwatchError(Exception):

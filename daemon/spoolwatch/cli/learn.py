@@ -64,8 +64,6 @@ def _teach_fleet(fleet: FleetSettings, messages: Iterator[Message], lesson: Less
     with closing(FleetClient(fleet)) as client, progress("Sending") as show:
         while batch := _batch(messages):
             readable = [structs.replace(each, lesson=lesson) for each in batch if each.content is not None]
-            for each in readable:
-                each.content.sort()  # the order of its words stays on this host
             client.teach(readable)
             show(sent := sent + len(readable))
     if not sent:

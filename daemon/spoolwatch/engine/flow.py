@@ -9,7 +9,7 @@ from msgspec import Struct
 from spoolwatch import wording
 from spoolwatch.engine import flow_steps as steps
 from spoolwatch.engine import visits
-from spoolwatch.events import Finding, Flags, Floats, Kind, Outlook, RegimeView, Shelf, Verdicts
+from spoolwatch.events import LATEST_TIME, Finding, Flags, Floats, Kind, Outlook, RegimeView, Shelf, Verdicts
 from spoolwatch.models.hmm_band import band_runs
 
 NAMES = ("normal", "quiet", "busy", "flood", "spam wave", "odd mail")
@@ -17,8 +17,6 @@ NAMES = ("normal", "quiet", "busy", "flood", "spam wave", "odd mail")
 _ODD_SCORE = 2.0
 # Mail that was being written as a minute ended still belongs to it.
 _GRACE = 10.0
-# The years 1970 to 9000: a time beyond them could not be written.
-_LATEST = 2.2e11
 
 
 class Flow(Struct):
@@ -66,7 +64,7 @@ class FlowJudge:
         return bool(self._row[steps.CHAIN : steps.LEDGER].any())
 
     def _follow(self, flow: Flow, counted: bool) -> Verdicts:
-        times = np.fmin(np.fmax(flow.times, 0.0), _LATEST)
+        times = np.fmin(np.fmax(flow.times, 0.0), LATEST_TIME)
         spam, odd = np.array(flow.spam, bool), flow.anomaly_score > _ODD_SCORE
         regimes, findings, item = np.zeros(len(times), np.int32), [], 0
         while (item := steps.follow(self._row, times, spam, odd, counted, item, regimes, self._work)) < len(times):

@@ -16,12 +16,22 @@ from spoolwatch.engine.rows import RowJudge
 from spoolwatch.engine.spam_evidence import example_of
 from spoolwatch.engine.spam_incidents import SpamIncidents
 from spoolwatch.engine.spool_traffic import SpoolTrafficJudge
-from spoolwatch.events import Finding, Flags, Floats, Kind, Message, Messages, Outlook, Records, Shelf, Verdicts
+from spoolwatch.events import (
+    LATEST_TIME,
+    Finding,
+    Flags,
+    Floats,
+    Kind,
+    Message,
+    Messages,
+    Outlook,
+    Records,
+    Shelf,
+    Verdicts,
+)
 from spoolwatch.packing import pack, unpack
 
 SHAPE = ("size", "recipients", "links", "attachments", "hops", "hour", "unseen words %")
-# The years 1970 to 9000: a file's time can be anything.
-_LATEST = 2.2e11
 
 _Placed = tuple[int, Finding]
 """A finding, and the item after which it holds."""
@@ -68,7 +78,7 @@ class MailJudge:
 
     def judge(self, batch: Messages) -> Verdicts:
         messages, count = batch.messages, len(batch.messages)
-        times = np.array([message.time for message in messages], float).clip(0, _LATEST)
+        times = np.array([message.time for message in messages], float).clip(0, LATEST_TIME)
         score, spam, shapes, found = self._classify(messages, times.tolist())
         anomaly, flagged, regime = np.zeros(count), np.zeros(count, bool), np.zeros(count, np.int32)
         if read := list(shapes):

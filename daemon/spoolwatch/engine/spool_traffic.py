@@ -10,12 +10,10 @@ from spoolwatch.config.postfix import FALSE_ALERTS_PER_WEEK
 from spoolwatch.engine.silence import Silence
 from spoolwatch.engine.traffic_panel import Case, Panel, flood_features, placed
 from spoolwatch.engine.traffic_stories import tell_flood
-from spoolwatch.events import Finding, Kind, Messages, Outlook, Shelf, Verdicts
+from spoolwatch.events import LATEST_TIME, Finding, Kind, Messages, Outlook, Shelf, Verdicts
 
 _MOST_UNLIKE = 5
 _WORD = re.compile(r"[^\W\d_]{3,}")
-# The years 1970 to 9000: a file's time can be anything.
-_LATEST = 2.2e11
 
 
 class Arrival(Struct, array_like=True, gc=False):
@@ -56,7 +54,7 @@ class SpoolTrafficJudge:
         self._silence = Silence(shelf.within("silence"))
 
     def judge(self, batch: Messages) -> Verdicts:
-        places = [at for at, each in enumerate(batch.messages) if each.delivery and 0 < each.time < _LATEST]
+        places = [at for at, each in enumerate(batch.messages) if each.delivery and 0 < each.time < LATEST_TIME]
         if not places:
             return Verdicts()
         messages = map(batch.messages.__getitem__, places)

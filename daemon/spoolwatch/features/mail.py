@@ -96,6 +96,7 @@ def _read(message: Message, raw: bytes, header: Header) -> mail_mime.Reading | N
 
 def for_fleet(message: Message) -> Message:
     """The message with no readable text of its body, nor the order of its words. It scores and teaches the same."""
-    if not isinstance(message.content, Content):
+    if message.content is None:
         return message
-    return structs.replace(message, content=np.sort(message.content.tokens))
+    tokens = message.content.tokens if isinstance(message.content, Content) else message.content
+    return structs.replace(message, content=np.sort(tokens))

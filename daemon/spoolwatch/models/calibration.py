@@ -39,11 +39,6 @@ def _rung(state: Floats, at: int, below: float) -> tuple[float, float]:
 
 
 @leaf
-def scores_learned(state: Floats) -> float:
-    return float(state[_COUNT])
-
-
-@leaf
 def rarity(state: Floats, score: float) -> float:
     """-log10 of the share of normal scores at or above this one: finite, and rising with the score without end."""
     count = float(state[_COUNT])

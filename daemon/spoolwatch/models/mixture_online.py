@@ -55,11 +55,6 @@ def active_components(state: Floats) -> int:
 
 
 @leaf
-def component_share(state: Floats, dims: int, component: int) -> float:
-    return float(state[mixture_width(dims, component) + _WEIGHT] / state[_MASS])
-
-
-@leaf
 def component_mean(state: Floats, dims: int, component: int, dim: int) -> float:
     return float(state[mixture_width(dims, component) + _MEAN + dim])
 
