@@ -63,10 +63,23 @@ def test_all_sources_together_stay_within_one_budget(component):
     states = [KeyedState(scratch_namespace(), component, memory) for _ in range(6)]
     names = Column([f"key {number}" for number in range(3000)], np.arange(3000, dtype=np.int32))
     for state in states * 2:
-        for _, slots in state.in_turns(names, 3000):
-            state.tables["uses"]["count"][slots, 0] += 1
+        for turn in state.in_turns(names, 3000):
+            state.tables["uses"]["count"][turn.slots[turn.rows], 0] += 1
             assert sum(each.bytes_held for each in states) <= memory.size
     assert {uses_of(state, name) for state in states for name in names.names[::37]} == {2}
+
+
+def test_turns_give_each_record_once_in_its_keys_order_and_read_each_key_at_most_once(component, random, monkeypatch):
+    namespace = scratch_namespace()
+    state = KeyedState(namespace, component, MemoryBudget(100 * Uses.DTYPE.itemsize))
+    keys = Column([f"key {number}" for number in range(300)], random.integers(-1, 300, 6000).astype(np.int32))
+    list(state.in_turns(keys, 6000))
+    reads = []
+    monkeypatch.setattr(type(namespace), "get", lambda _, key: reads.append(key))
+    rows = np.concatenate([turn.rows for turn in state.in_turns(keys, 6000)])
+    assert sorted(rows) == list(range(6000))
+    assert all((np.diff(rows[keys.codes[rows] == code]) > 0).all() for code in range(-1, 300))
+    assert len(set(reads)) == len(reads) == len(set(keys.codes)) - 100
 
 
 def test_past_the_limit_the_longest_unused_keys_are_forgotten(namespace, component):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, repeat
-from typing import Any
+from typing import NamedTuple
 from weakref import WeakSet
 
 import numpy as np
@@ -16,20 +16,22 @@ from msgspec import Struct
 
 from spoolwatch.events import Column, Ints
 from spoolwatch.kernels.records import Record
-from spoolwatch.state.arrays import ArrayComponent, Arrays
+from spoolwatch.state.arrays import ArrayComponent, Arrays, pack_bytes, unpack_bytes
 from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
 from spoolwatch.state.packing import pack, unpack
 
 MOST_KEYS = 50_000
-# With the program itself and the classifier, the service then stays near 400 MB.
-MEMORY_BYTES = 200 << 20
+# With the program itself and a large batch, the service then stays under 400 MB.
+MEMORY_BYTES = 128 << 20
 
 _WHOLE_STREAM = b"-"
 _NAMED = b"="
 _LAST_USE = "last_use"
 # Room for this many keys comes first, since most streams have only a few.
 _FEW_KEYS = 64
+# Keys that are read back for one turn take at most one part in so many of the budget.
+_TURNS_IN_MEMORY = 16
 
 
 class _LastUse(Record):
@@ -49,6 +51,15 @@ def keyed_component(
 ) -> ArrayComponent:
     """Each key has a row in each of the tables: one record, or as many as `KeyedState.widen` asks for."""
     return ArrayComponent(name, version, tables | {_LAST_USE: _LastUse}, upgrades)
+
+
+class Turn(NamedTuple):
+    """Some of a batch's records, whose keys are in memory together."""
+
+    rows: Ints
+    """Key by key, so that a key's state is fetched into the processor's cache once. Each key's are in order."""
+    slots: Ints
+    """By row of the batch, and valid for `rows`."""
 
 
 class MemoryBudget:
@@ -73,12 +84,31 @@ def _stored_key(key: str | None) -> bytes:
     return _WHOLE_STREAM if key is None else _NAMED + key.encode()
 
 
-def _without_fresh_tail(row: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """A key stores nothing for fields that only others have."""
-    used = len(row)
-    if used > 1 and not any(row[-1:].tobytes()):
-        used = -(-len(row.tobytes().rstrip(b"\0")) // row.itemsize)
-    return row[:used]
+class _TableBytes:
+    """A table's rows as bytes, which are far quicker to slice and copy than records."""
+
+    def __init__(self, table: np.ndarray) -> None:
+        self._bytes = table.reshape(-1).view(np.uint8).data
+        self._fresh_record = bytes(table.itemsize)
+        self._row_size = table[0].nbytes
+
+    def used(self, slot: int) -> memoryview:
+        """A key stores nothing for fields that only others have."""
+        row = self._bytes[slot * self._row_size : (slot + 1) * self._row_size]
+        record_size = len(self._fresh_record)
+        while row[-record_size:].tobytes() == self._fresh_record:
+            row = row[:-record_size]
+        return row
+
+    def put(self, slot: int, stored: memoryview | bytes) -> None:
+        row = self._bytes[slot * self._row_size : (slot + 1) * self._row_size]
+        row[: len(stored)] = stored
+        if len(stored) < len(row):
+            row[len(stored) :] = bytes(len(row) - len(stored))
+
+
+def _as_bytes(tables: Arrays) -> dict[str, _TableBytes]:
+    return {name: _TableBytes(table) for name, table in tables.items()}
 
 
 class KeyedState:
@@ -131,18 +161,24 @@ class KeyedState:
             found = self._find(keys)
         return found
 
-    def in_turns(self, keys: Column | None, rows: int) -> Iterator[tuple[slice, Ints]]:
-        """Runs of a batch's records whose keys fit in memory together, each with its records' slots."""
+    def in_turns(self, keys: Column | None, rows: int) -> Iterator[Turn]:
+        """All of a batch's records. Keys that are in memory come first, so that each other key is read only once."""
         if keys is None:
-            yield slice(0, rows), np.full(rows, self.slots([None])[0], np.int32)
+            yield Turn(np.arange(rows, dtype=np.int32), np.full(rows, self.slots([None])[0], np.int32))
             return
         names = [*keys.names, None]
-        most_keys = max(1, self._memory.size // 2 // self._key_bytes)
-        length = max(rows, 1) if len(names) <= most_keys else most_keys
-        for first in range(0, rows, length):
-            run = slice(first, first + length)
-            codes, places = np.unique(keys.codes[run], return_inverse=True)
-            yield run, self.slots([names[code] for code in codes.tolist()])[places]
+        codes = keys.codes % len(names)
+        present = np.flatnonzero(np.bincount(codes))
+        is_held = self._find([names[code] for code in present.tolist()]) >= 0
+        absent = present[~is_held]
+        at_once = max(1, self._memory.size // _TURNS_IN_MEMORY // self._key_bytes)
+        by_key = np.argsort(codes, kind="stable").astype(np.int32)
+        for group in (present[is_held], *np.split(absent, range(at_once, len(absent), at_once))):
+            if len(group):
+                slots = np.full(len(names), -1, np.int32)
+                slots[group] = self.slots([names[code] for code in group.tolist()])
+                slots = slots[codes]
+                yield Turn(by_key[slots[by_key] >= 0], slots)
 
     def edit(self, key: str | None) -> Arrays:
         """A key's row in each table, to change in place. Unless it was widened, a row is an array of one record."""
@@ -153,9 +189,9 @@ class KeyedState:
         """A key's row in each table, to read only."""
         if key in self._slots:
             return self._row(self._slots[key])
-        row = {name: table[0] for name, table in self._new_tables(1).items()}
-        self._read(key, row)
-        return row
+        tables = self._new_tables(1)
+        self._read(key, _as_bytes(tables), 0)
+        return {name: table[0] for name, table in tables.items()}
 
     def some_keys(self, most: int) -> list[str | None]:
         """Up to `most` of the saved keys, the whole stream first."""
@@ -180,6 +216,7 @@ class KeyedState:
 
     def _empty(self) -> None:
         self.tables = self._new_tables(1)
+        self._bytes = _as_bytes(self.tables)
         self._key_bytes = sum(table.nbytes for table in self.tables.values())
         self._slots: dict[str | None, int] = {}
         self._keys: list[str | None] = []
@@ -198,16 +235,12 @@ class KeyedState:
     def _find(self, keys: Sequence[str | None]) -> Ints:
         return np.fromiter(map(self._slots.get, keys, repeat(-1)), np.int32, len(keys))
 
-    def _read(self, key: str | None, row: Arrays) -> bool:
+    def _read(self, key: str | None, tables: dict[str, _TableBytes], slot: int) -> bool:
         """Says whether the key is known."""
         stored = self._rows.get(_stored_key(key))
-        arrays = self._component.unpack(stored) if stored else {}
-        for name, records in row.items():
-            # As bytes, since NumPy would copy records field by field.
-            target = records.view(np.uint8)
-            source = arrays[name].view(np.uint8) if name in arrays else target[:0]
-            target[: len(source)] = source
-            target[len(source) :] = 0
+        rows = unpack_bytes(stored) if stored else {}
+        for name, table in tables.items():
+            table.put(slot, rows.get(name, b""))
         return stored is not None
 
     def _write(self, slots: list[int]) -> None:
@@ -216,16 +249,17 @@ class KeyedState:
         self._counts.writes += 1
         last_use = _LastUse.zeros(1)
         last_use["write"] = self._counts.writes
+        stamp = last_use.tobytes()
 
         def packed(slot: int) -> bytes:
-            arrays = {name: _without_fresh_tail(records) for name, records in self._row(slot).items()}
-            return self._component.pack(arrays | {_LAST_USE: last_use})
+            rows = {name: table.used(slot) for name, table in self._bytes.items()}
+            return pack_bytes(rows | {_LAST_USE: stamp})
 
         self._rows.put_many((_stored_key(self._keys[slot]), packed(slot)) for slot in slots)
 
     def _load(self, keys: list[str | None]) -> None:
         for key, slot in zip(keys, self._make_room(len(keys)), strict=True):
-            if not self._read(key, self._row(slot)):
+            if not self._read(key, self._bytes, slot):
                 self._counts.keys += 1
             self._slots[key] = slot
             self._keys[slot] = key
@@ -260,6 +294,7 @@ class KeyedState:
         for name, table in tables.items():
             table[:held] = self.tables[name][:held]
         self.tables = tables
+        self._bytes = _as_bytes(tables)
         self._last_turn = np.pad(self._last_turn, (0, slots - len(self._last_turn)))
 
     def _forget_oldest(self) -> None:

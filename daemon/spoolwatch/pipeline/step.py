@@ -128,6 +128,7 @@ class Pipeline:
                 urgent = self._incidents.alerts_waiting > alerts_before and self.items - items <= FEW_ITEMS
                 if not more or urgent or time.monotonic() - started >= self._step_length or interrupted():
                     break
+            self._catch_up()
             self._hinted = None
             self._guard.stop_timing()
             saving = time.monotonic()
@@ -142,6 +143,7 @@ class Pipeline:
         """One reading of each source and all that can follow from it, for a copy of the state."""
         with self._database.transaction():
             self._round()
+            self._catch_up()
             self._tick()
             self._publish_statuses()
             self._save()
@@ -183,7 +185,7 @@ class Pipeline:
         readings = [(stream, stream.feed.read(self._guard, now)) for stream in due]
         for stream, reading in self._guard.timed(readings):
             if self._live:
-                stream.follow_wall_clock(now)
+                stream.follow_wall_clock(now, self._listener)
             stream.take(self._guard.timed(stream.feed.extract(reading, now)), now, self._listener)
             for answer in reading.answers:
                 alerts.add_answer(self._database, answer)
@@ -198,6 +200,10 @@ class Pipeline:
                 if hold.problem:
                     stream.check_sight(now)
         return any(stream.feed.behind for stream in self._streams_at_work())
+
+    def _catch_up(self) -> None:
+        for stream in self._guard.timed(self.streams.values()):
+            stream.catch_up(self._listener)
 
     def _compare_with_spools(self, stream: Stream, now: float) -> None:
         tally = stream.feed.tally

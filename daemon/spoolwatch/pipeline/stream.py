@@ -12,6 +12,7 @@ from spoolwatch.events import Finding, Floats, Messages, Observations, Records, 
 from spoolwatch.history.recorder import Recorder
 from spoolwatch.pipeline.coverage import Doubt
 from spoolwatch.pipeline.feed import Feed
+from spoolwatch.pipeline.gathering import Gatherer
 from spoolwatch.pipeline.time_warnings import TimeWarnings
 from spoolwatch.registry import ALERT_KINDS
 from spoolwatch.store import activity
@@ -56,23 +57,37 @@ class Stream:
         self._blind = incidents.open_keys(self.name, "blind")
         self._warnings = TimeWarnings(self.name, feed.tally.latest)
         self._doubt: Doubt | None = None
+        self._gatherer = Gatherer()
 
     def take(self, batches: Iterable[Observations], now: float, listener: Listener | None) -> None:
         for batch in self.clock.admit(batches, now, more_is_coming=self.feed.behind):
+            if isinstance(batch, Records):
+                if batch.timed:
+                    self._warnings.check_records(batch.times, now)
+                    self._warnings.tell_of_strays(batch.strays)
+                for gathered in self._gatherer.add(batch):
+                    self._detect(gathered, listener)
+                continue
+            self.catch_up(listener)
             if isinstance(batch, Rewind):
                 self._rewind(batch.time)
             else:
-                if isinstance(batch, Records) and batch.timed:
-                    self._warnings.check_records(batch.times, now)
-                    self._warnings.tell_of_strays(batch.strays)
                 self._detect(batch, listener)
                 if isinstance(batch, Traffic):  # after the detectors, which name the account of a refusal
                     self._history.add(f"{self.name} {batch.origin or self.feed.tally.path}", batch, now)
         self._warnings.tell_of_strays(self.clock.strays)
         self.clock.strays = 0
+        if not self.feed.behind:
+            self.catch_up(listener)
 
-    def follow_wall_clock(self, now: float) -> None:
+    def catch_up(self, listener: Listener | None) -> None:
+        """Scores the records that were held back for more to come. It is due before all else that the stream does."""
+        for gathered in self._gatherer.release():
+            self._detect(gathered, listener)
+
+    def follow_wall_clock(self, now: float, listener: Listener | None) -> None:
         if rewind := self.clock.follow_wall_clock(now):
+            self.catch_up(listener)
             self._rewind(rewind.time)
 
     def tick(self, is_blind: bool) -> None:

@@ -41,15 +41,23 @@ def dtype_from(description: Any) -> np.dtype[Any]:
     return np.dtype(str(description))
 
 
-def pack_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+def pack_bytes(arrays: Mapping[str, bytes | memoryview]) -> bytes:
     """Compressed, since a record has room for more than most keys use."""
-    packed: bytes = lz4.block.compress(msgspec.msgpack.encode({name: each.tobytes() for name, each in arrays.items()}))
+    packed: bytes = lz4.block.compress(msgspec.msgpack.encode(arrays))
     return packed
+
+
+def unpack_bytes(stored: bytes) -> dict[str, memoryview]:
+    return _decode(lz4.block.decompress(stored))
+
+
+def pack_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    return pack_bytes({name: each.tobytes() for name, each in arrays.items()})
 
 
 def unpack_arrays(stored: bytes, dtypes: Mapping[str, np.dtype[Any]]) -> Arrays:
     """They are read-only."""
-    return {name: np.frombuffer(raw, dtypes[name]) for name, raw in _decode(lz4.block.decompress(stored)).items()}
+    return {name: np.frombuffer(raw, dtypes[name]) for name, raw in unpack_bytes(stored).items()}
 
 
 def copy_by_name(old: NDArray[Any], new: NDArray[Any]) -> None:

@@ -33,9 +33,6 @@ class Cells(NamedTuple):
     """Indices into `categories`; -1 where missing."""
     categories: Array[Category]
 
-    def rows(self, run: slice) -> "Cells":
-        return Cells(self.values[run], self.codes[run], self.categories)
-
 
 @kernel(inline=True)
 def cells_at(cells: Cells, row: int, numeric: int, categorical: int) -> Cells:

@@ -23,9 +23,6 @@ class Results(NamedTuple):
     flagged: Flags
     events: Ints
 
-    def rows(self, run: slice) -> "Results":
-        return Results(self.scores[run], self.rarities[run], self.flagged[run], self.events[run])
-
 
 def new_results(rows: int) -> Results:
     return Results(np.zeros(rows), np.zeros(rows), np.zeros(rows, np.bool_), np.zeros(rows, np.int32))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spoolwatch.detectors.keyed_state import Turn
 from spoolwatch.events import FieldRoles, Records
 from spoolwatch.kernels import kernel
 from spoolwatch.kernels.records import Floats, Ints, Record, Table
@@ -108,14 +109,12 @@ def _step(counter: Counter, value: float, time: float, name: int) -> float:
 
 
 @kernel
-def _to_rates(
-    counters: Table[Counter], slots: Ints, times: Floats, names: _Names, values: Floats, rates: Floats
-) -> int:
+def _to_rates(counters: Table[Counter], turn: Turn, times: Floats, names: _Names, values: Floats, rates: Floats) -> int:
     """Fills in `rates` for counters, with infinity where one has no rate. Returns how many cells are counters'."""
     found = 0
-    for at, slot in enumerate(slots):
+    for at in turn.rows:
         for field in range(values.shape[1]):
-            counter = counters[slot, field]
+            counter = counters[turn.slots[at], field]
             name = names.of_fields[field]
             if name == _UNTOLD:
                 name = names.of_keys[at]
@@ -129,17 +128,23 @@ def _to_rates(
     return found
 
 
-def find_rates(batch: Records, run: slice, slots: Ints, counters: Table[Counter]) -> Floats | None:
-    """Of a run of the batch's records: NaN for a gauge, infinity for a counter with no rate. None if all are gauges."""
-    of_fields = np.array([_meaning(name, batch.roles) for name in batch.numeric], np.int32)
-    of_keys = np.full(len(slots), _UNTOLD, np.int32)
-    if batch.keys and any(map(_names_metric, batch.roles.key)):
-        meanings = [_meaning_of_key(name, batch.roles) for name in batch.keys.names]
-        of_keys = np.array([*meanings, _UNTOLD], np.int32)[batch.keys.codes[run]]
-    values = np.require(batch.values[run], np.float64, ["C", "W"])
-    rates = np.full(values.shape, np.nan)
-    found = _to_rates(counters, slots, np.array(batch.times[run]), _Names(of_fields, of_keys), values, rates)
-    return rates if found else None
+class Rates:
+    """Of one batch. `values` has NaN for a gauge, and infinity for a counter with no rate."""
+
+    def __init__(self, batch: Records) -> None:
+        of_fields = np.array([_meaning(name, batch.roles) for name in batch.numeric], np.int32)
+        of_keys = np.full(len(batch.times), _UNTOLD, np.int32)
+        if batch.keys and any(map(_names_metric, batch.roles.key)):
+            meanings = [_meaning_of_key(name, batch.roles) for name in batch.keys.names]
+            of_keys = np.array([*meanings, _UNTOLD], np.int32)[batch.keys.codes]
+        self._names = _Names(of_fields, of_keys)
+        self._times = np.array(batch.times)
+        self._readings = np.require(batch.values, np.float64, ["C", "W"])
+        self.values = np.full(batch.values.shape, np.nan)
+        self.found = 0
+
+    def find(self, turn: Turn, counters: Table[Counter]) -> None:
+        self.found += _to_rates(counters, turn, self._times, self._names, self._readings, self.values)
 
 
 @functools.lru_cache(1 << 14)

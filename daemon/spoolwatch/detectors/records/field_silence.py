@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spoolwatch.detectors.keyed_state import Turn
 from spoolwatch.detectors.lifecycle import LASTING
 from spoolwatch.detectors.records.cadence import Cadence, count_report, is_known, longest_pause
 from spoolwatch.detectors.records.key_silence import GONE, RESUMED, ending
 from spoolwatch.detectors.records.roll_call import LEAST_SILENCE
 from spoolwatch.events import Finding, Records
 from spoolwatch.kernels import kernel
-from spoolwatch.kernels.records import Array, Flags, Floats, Ints, Record, Table
+from spoolwatch.kernels.records import Array, Flags, Floats, Record, Table
 from spoolwatch.state.arrays import Arrays
 from spoolwatch.wording import duration, listed, moment, rfc3339
 
@@ -72,11 +73,12 @@ def _step(fields: Array[Presence], has_value: Flags, is_expected: Flags, positio
 
 @kernel
 def _follow(
-    counts: Table[RecordCount], numeric: _Kind, categorical: _Kind, slots: Ints, times: Floats, start: int
+    counts: Table[RecordCount], numeric: _Kind, categorical: _Kind, turn: Turn, times: Floats, start: int
 ) -> tuple[int, int]:
-    """Returns the next record that changes anything, and how."""
-    for at in range(start, len(slots)):
-        slot = slots[at]
+    """Returns the place in the turn of the next record that changes anything, and how."""
+    for place in range(start, len(turn.rows)):
+        at = turn.rows[place]
+        slot = turn.slots[at]
         counts[slot, 0].records += 1
         position = float(counts[slot, 0].records)
         change = max(
@@ -84,32 +86,43 @@ def _follow(
             _step(categorical.presences[slot], categorical.has_value[at], categorical.is_expected, position, times[at]),
         )
         if change != _NOTHING:
-            return at, change
-    return len(slots), _NOTHING
+            return place, change
+    return len(turn.rows), _NOTHING
 
 
-def find_silent_fields(batch: Records, run: slice, slots: Ints, tables: Arrays) -> list[Finding]:
-    """Among a run of the batch's records, whose keys have these slots in the tables."""
-    has_category = np.zeros((len(slots), len(batch.categorical)), bool)
-    for index, column in enumerate(batch.categorical.values()):
-        has_category[:, index] = column.codes[run] >= 0
-    numeric_expected = [name not in batch.categorical and not batch.roles.is_ignored(name) for name in batch.numeric]
-    categorical_expected = [not batch.roles.is_ignored(name) for name in batch.categorical]
-    numeric = _Kind(tables["numeric"], ~np.isnan(batch.values[run]), np.array(numeric_expected, bool))
-    categorical = _Kind(tables["categorical"], has_category, np.array(categorical_expected, bool))
-    times = np.array(batch.times[run])
-    findings = []
-    at, change = _follow(tables["count"], numeric, categorical, slots, times, 0)
-    while change != _NOTHING:
-        silent = {
-            name: float(field.last_time)
-            for kind, names in ((numeric, batch.numeric), (categorical, batch.categorical))
-            for name, field in zip(names, kind.presences[slots[at]], strict=False)
-            if field.is_silent
-        }
-        findings.append(_finding(batch, run.start + at, change, silent))
-        at, change = _follow(tables["count"], numeric, categorical, slots, times, at + 1)
-    return findings
+class FieldPresences:
+    """Which fields have a value in each record of one batch."""
+
+    def __init__(self, batch: Records) -> None:
+        self._batch = batch
+        self._times = np.array(batch.times)
+        self._has_number = ~np.isnan(batch.values)
+        self._has_category = np.zeros((len(batch.times), len(batch.categorical)), bool)
+        for index, column in enumerate(batch.categorical.values()):
+            self._has_category[:, index] = column.codes >= 0
+        is_ignored = batch.roles.is_ignored
+        self._expects_number = np.array(
+            [name not in batch.categorical and not is_ignored(name) for name in batch.numeric], bool
+        )
+        self._expects_category = np.array([not is_ignored(name) for name in batch.categorical], bool)
+
+    def find_silent_fields(self, turn: Turn, tables: Arrays) -> list[Finding]:
+        batch = self._batch
+        numeric = _Kind(tables["numeric"], self._has_number, self._expects_number)
+        categorical = _Kind(tables["categorical"], self._has_category, self._expects_category)
+        findings = []
+        place, change = _follow(tables["count"], numeric, categorical, turn, self._times, 0)
+        while change != _NOTHING:
+            row = int(turn.rows[place])
+            silent = {
+                name: float(field.last_time)
+                for kind, names in ((numeric, batch.numeric), (categorical, batch.categorical))
+                for name, field in zip(names, kind.presences[turn.slots[row]], strict=False)
+                if field.is_silent
+            }
+            findings.append(_finding(batch, row, change, silent))
+            place, change = _follow(tables["count"], numeric, categorical, turn, self._times, place + 1)
+        return findings
 
 
 def accept_silent_fields(row: Arrays) -> None:

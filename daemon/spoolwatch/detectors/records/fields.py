@@ -9,7 +9,7 @@ from msgspec import structs
 from spoolwatch.detectors.anomalies.fields import Fields
 from spoolwatch.detectors.keyed_state import KeyedState, MemoryBudget, keyed_component
 from spoolwatch.detectors.records import field_silence
-from spoolwatch.detectors.records.counters import Counter, find_rates
+from spoolwatch.detectors.records.counters import Counter, Rates
 from spoolwatch.events import Column, Finding, Floats, Records
 from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
@@ -40,17 +40,13 @@ class FieldWatch:
             self._widen()
         ordered = self._in_known_order(batch)
         findings = []
-        rates = None
-        for run, slots in self._state.in_turns(batch.keys, len(batch.times)):
-            tables = self._state.tables
-            findings += field_silence.find_silent_fields(ordered, run, slots, tables)
-            found = find_rates(ordered, run, slots, tables["counters"])
-            if found is not None:
-                rates = np.full(ordered.values.shape, np.nan) if rates is None else rates
-                rates[run] = found
-        if rates is None and self.with_rates:  # fields only grow
-            rates = np.full(ordered.values.shape, np.nan)
-        return Followed(findings, [batch] if rates is None else self._with(rates, ordered))
+        presences = field_silence.FieldPresences(ordered)
+        rates = Rates(ordered)
+        for turn in self._state.in_turns(batch.keys, len(batch.times)):
+            findings += presences.find_silent_fields(turn, self._state.tables)
+            rates.find(turn, self._state.tables["counters"])
+        has_rates = rates.found or self.with_rates  # fields only grow
+        return Followed(findings, self._with(rates.values, ordered) if has_rates else [batch])
 
     def counters(self) -> list[str]:
         """Those that a few of the keys still have, or all where there are more keys."""

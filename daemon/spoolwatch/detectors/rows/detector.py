@@ -20,7 +20,7 @@ from spoolwatch.detectors.anomalies.incidents import (
 )
 from spoolwatch.detectors.anomalies.summaries import Cause, Entry, categorical_entry, findings_of, numeric_entry
 from spoolwatch.detectors.base import Detector
-from spoolwatch.detectors.keyed_state import KeyedState, MemoryBudget
+from spoolwatch.detectors.keyed_state import KeyedState, MemoryBudget, Turn
 from spoolwatch.detectors.lifecycle import ADOPTED, REPORTED, is_open
 from spoolwatch.detectors.rows.adoption import remember_flagged, take_as_normal
 from spoolwatch.detectors.rows.baseline import (
@@ -37,7 +37,7 @@ from spoolwatch.detectors.rows.blame import IN_CONTEXT, MOST_CAUSES, WORTH_NAMIN
 from spoolwatch.detectors.rows.learning import learn, renew
 from spoolwatch.detectors.rows.scoring import assess, is_in_remote_group, on_its_side
 from spoolwatch.detectors.rows.worst_rows import WorstRows
-from spoolwatch.events import DetectorStatus, Ints, Records, Verdicts
+from spoolwatch.events import DetectorStatus, Records, Verdicts
 from spoolwatch.kernels import kernel
 from spoolwatch.kernels.records import Table
 from spoolwatch.state.namespace import Namespace
@@ -69,9 +69,10 @@ def _step_incident(key: Key, rarity: float, flagged: bool, rules: _Rules) -> int
 
 @kernel
 def _detect(
-    tables: Tables, slots: Ints, cells: Cells, rules: _Rules, scratch: Scratch, results: Results, causes: Table[Cause]
+    tables: Tables, turn: Turn, cells: Cells, rules: _Rules, scratch: Scratch, results: Results, causes: Table[Cause]
 ) -> None:
-    for at, slot in enumerate(slots):
+    for at in turn.rows:
+        slot = turn.slots[at]
         key = tables.key[slot, 0]
         numeric, categorical = fields_in_use(cells, at, key.numeric_fields, key.categorical_fields)
         has_new_fields = numeric > key.numeric_fields or categorical > key.categorical_fields
@@ -141,9 +142,9 @@ class RowDetector(Detector):
         cells = self._fields.cells(batch)
         results = new_results(rows)
         causes = Cause.zeros(rows, MOST_CAUSES)
-        for run, slots in self._baselines.in_turns(batch.keys, rows):
+        for turn in self._baselines.in_turns(batch.keys, rows):
             tables = Tables(**self._baselines.tables)
-            _detect(tables, slots, cells.rows(run), self._rules, self._scratch, results.rows(run), causes[run])
+            _detect(tables, turn, cells, self._rules, self._scratch, results, causes)
 
         def entries_of(row: int) -> list[Entry]:
             return [self._entry(cause, batch, row) for cause in self._worth_naming(list(causes[row]))]

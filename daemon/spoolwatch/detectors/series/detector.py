@@ -13,7 +13,7 @@ from spoolwatch.detectors.anomalies.summaries import Entry, findings_of
 from spoolwatch.detectors.base import Detector
 from spoolwatch.detectors.keyed_state import KeyedState, MemoryBudget
 from spoolwatch.detectors.lifecycle import REPORTED
-from spoolwatch.detectors.series.allowance import CENSUS, Census
+from spoolwatch.detectors.series.allowance import CENSUS, Census, count_keys
 from spoolwatch.detectors.series.baseline import BASELINES, Readings, Tables, group_count
 from spoolwatch.detectors.series.blame import Blame
 from spoolwatch.detectors.series.field import WARM_UP, Reading
@@ -48,13 +48,14 @@ class SeriesDetector(Detector):
         results = new_results(rows)
         entries: dict[int, list[Entry]] = {}
         trails = {}
-        for run, slots in self._baselines.in_turns(batch.keys, rows):
+        keys_reporting = count_keys(self._census.record, times, batch.keys)
+        for turn in self._baselines.in_turns(batch.keys, rows):
             tables = Tables(**self._baselines.tables)
-            part = Batch(slots, times[run], cells.rows(run), float(batch.utc_offset), self._stated_rate)
-            at = -1
-            while (at := follow(tables, part, at, self._census.record, self._readings, results.rows(run))) < len(slots):
-                row = run.start + at
-                blame = Blame(tables, slots[at], self._readings, self._fields)
+            part = Batch(turn, times, keys_reporting, cells, float(batch.utc_offset), self._stated_rate)
+            place = -1
+            while (place := follow(tables, part, place, self._readings, results)) < len(turn.rows):
+                row = int(turn.rows[place])
+                blame = Blame(tables, turn.slots[row], self._readings, self._fields)
                 if results.events[row] == REPORTED:
                     entries[row] = blame.entries(batch, row, cells.values[row])
                 trails[row] = blame.trails()

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from spoolwatch.detectors import lifecycle
 from spoolwatch.detectors.anomalies.fields import Cells, cells_at, fields_in_use
 from spoolwatch.detectors.anomalies.incidents import Results
+from spoolwatch.detectors.keyed_state import Turn
 from spoolwatch.detectors.lifecycle import CLOSED, CLOSED_AS_NORMAL, CONTINUED, NOTHING, REPORTED, is_open
 from spoolwatch.detectors.series.alarm import note_calm, note_incident, take_as_calm, weigh
-from spoolwatch.detectors.series.allowance import Census, count_key, false_alert_spacing
+from spoolwatch.detectors.series.allowance import false_alert_spacing
 from spoolwatch.detectors.series.baseline import CategoricalField, Key, Readings, Tables, group_count
 from spoolwatch.detectors.series.field import (
     LARGEST,
@@ -26,7 +27,7 @@ from spoolwatch.detectors.series.field import (
 from spoolwatch.detectors.series.relation import GROUP, learn_relation, restart_relation, score_relation
 from spoolwatch.detectors.series.trail import begin_incident, claim_place, put_point
 from spoolwatch.kernels import kernel
-from spoolwatch.kernels.records import Array, Floats, Ints
+from spoolwatch.kernels.records import Array, Floats
 from spoolwatch.models.stats.categories import Category, category_surprise, learn_category
 from spoolwatch.models.stats.moments import clip
 from spoolwatch.models.stats.peaks import forget_all_peaks
@@ -52,8 +53,9 @@ _HELD_CATEGORY = 0.001  # a held value counts for little, or its second record w
 
 
 class Batch(NamedTuple):
-    slots: Ints
+    turn: Turn
     times: Floats
+    keys_reporting: Floats
     cells: Cells
     utc_offset: float
     stated_rate: float
@@ -209,10 +211,10 @@ def _score_of(rarity: float) -> float:
 
 
 @kernel(inline=True)
-def _decide(tables: Tables, batch: Batch, at: int, surprise: float, census: Census, results: Results) -> None:
-    key = tables.key[batch.slots[at], 0]
+def _decide(tables: Tables, batch: Batch, at: int, surprise: float, results: Results) -> None:
+    key = tables.key[batch.turn.slots[at], 0]
     fields = key.numeric_fields + key.categorical_fields
-    spacing = false_alert_spacing(batch.stated_rate, key.interval, fields, census)
+    spacing = false_alert_spacing(batch.stated_rate, key.interval, fields, batch.keys_reporting[at])
     # False alerts alone must not keep an incident open.
     quiet = max(min(_QUIET, spacing / 20), _QUIET_RECORDS * key.interval)
     excess = weigh(key.alarm, surprise, fields, spacing, batch.stated_rate == 0)
@@ -220,7 +222,7 @@ def _decide(tables: Tables, batch: Batch, at: int, surprise: float, census: Cens
     if not is_open(key.incident):
         excess -= key.alarm.echo
     results.flagged[at] = excess > 0
-    is_absorbed = _is_still_away(key, tables.numeric[batch.slots[at]])
+    is_absorbed = _is_still_away(key, tables.numeric[batch.turn.slots[at]])
     event = _step_incident(key, excess, surprise, quiet)
     results.events[at] = CLOSED_AS_NORMAL if event == CLOSED and is_absorbed else event
     if is_open(key.incident):
@@ -240,9 +242,9 @@ def _local_hours(batch: Batch, at: int) -> float:
 
 
 @kernel(inline=True)
-def _score_record(tables: Tables, batch: Batch, at: int, census: Census, readings: Readings, results: Results) -> bool:
+def _score_record(tables: Tables, batch: Batch, at: int, readings: Readings, results: Results) -> bool:
     """Says whether the record is due a description, or the incident a fresh trail."""
-    slot = batch.slots[at]
+    slot = batch.turn.slots[at]
     key = tables.key[slot, 0]
     fields = key.numeric_fields + key.categorical_fields
     key.numeric_fields, key.categorical_fields = fields_in_use(
@@ -250,12 +252,11 @@ def _score_record(tables: Tables, batch: Batch, at: int, census: Census, reading
     )
     if key.numeric_fields + key.categorical_fields > _MANY_MORE_FIELDS * fields:  # each adds to every record's evidence
         forget_all_peaks(key.alarm.peaks)
-    count_key(census, batch.times[at], key.time, key.records == 0)
     _advance(key, batch.times[at])
     surprise = _score_parts(tables, slot, _row_at(key, batch, at), _local_hours(batch, at), readings)
     was_open = is_open(key.incident)
     if key.records > WARM_UP and key.numeric_fields + key.categorical_fields > 0:
-        _decide(tables, batch, at, surprise, census, results)
+        _decide(tables, batch, at, surprise, results)
     else:
         key.alarm.peak_since = key.clock
     if is_open(key.incident) and not was_open:
@@ -269,7 +270,7 @@ def _score_record(tables: Tables, batch: Batch, at: int, census: Census, reading
 
 @kernel(inline=True)
 def _learn_record(tables: Tables, batch: Batch, at: int, readings: Readings) -> None:
-    slot = batch.slots[at]
+    slot = batch.turn.slots[at]
     key = tables.key[slot, 0]
     is_under_way = is_open(key.incident) and key.incident.last_flag == key.clock
     is_holding = is_under_way and not key.incident.was_adopted
@@ -279,13 +280,14 @@ def _learn_record(tables: Tables, batch: Batch, at: int, readings: Readings) -> 
 
 
 @kernel
-def follow(tables: Tables, batch: Batch, paused_at: int, census: Census, readings: Readings, results: Results) -> int:
-    """Goes on to the next record that is to be described, and returns its place; past the last if there is none.
+def follow(tables: Tables, batch: Batch, paused_at: int, readings: Readings, results: Results) -> int:
+    """Goes on to the turn's next record that is to be described, and returns its place in the turn, or the turn's end.
 
     That record has been scored and not yet learned. Pass its place to go on, and -1 to begin.
     """
-    for at in range(max(paused_at, 0), len(batch.slots)):
-        if at != paused_at and _score_record(tables, batch, at, census, readings, results):
-            return at
-        _learn_record(tables, batch, at, readings)
-    return len(batch.slots)
+    rows = batch.turn.rows
+    for place in range(max(paused_at, 0), len(rows)):
+        if place != paused_at and _score_record(tables, batch, rows[place], readings, results):
+            return place
+        _learn_record(tables, batch, rows[place], readings)
+    return len(rows)

@@ -14,10 +14,6 @@ from spoolwatch.events import Column, FieldRoles, Flags, Floats, Ints, Observati
 from spoolwatch.features.records.fields import Features
 from spoolwatch.features.records.table import Faults, distinct
 
-# Detectors hold all of a batch's keys in memory, at about 3 kB a field, and no key takes less than a few fields do.
-_MOST_BASELINES = 40_000
-_LEAST_FIELDS = 3
-
 
 class ParsedTable(Struct, kw_only=True):
     """Every row of a table, whether or not its line has a fault."""
@@ -71,9 +67,6 @@ def _cuts(table: ParsedTable) -> list[int]:
     cuts = {*features.numeric_starts, *features.categorical_starts}
     changes = (np.diff(table.utc_offsets) != 0) | np.diff(table.is_timed)
     cuts.update((np.flatnonzero(changes) + 1).tolist())
-    most_keys = _MOST_BASELINES // max(len(features.numeric) + len(features.categorical), _LEAST_FIELDS)
-    if table.keys and len(table.keys.names) > most_keys:
-        cuts.update(range(0, len(table.lines), most_keys))
     return sorted(cuts)
 
 

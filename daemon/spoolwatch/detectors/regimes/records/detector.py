@@ -68,14 +68,16 @@ class RegimeDetector(Detector):
                 anomalous |= each.flagged
         if len(self._shown) < MOST_VIEWS:
             self._show([*self._shown, *self._first_keys(batch)])
-        for run, slots in self._keys.in_turns(batch.keys, rows):
-            part = tracking.Batch(slots, values[run], batch.times[run], batch.timed, anomalous[run])
-            for record, event in self._follow(part, regimes[run]):
-                item = run.start + record
+        eventful = []
+        for turn in self._keys.in_turns(batch.keys, rows):
+            part = tracking.Batch(turn, values, batch.times, batch.timed, anomalous)
+            for item, event in self._follow(part, regimes):
                 key = batch.key_of(item)
                 if finding := KeySummary(key, self._keys.peek(key), self._fields.numeric).finding(event, item):
                     verdicts.findings.append(finding)
-                self._show([key, *self._shown])
+                eventful.append(item)
+        verdicts.findings.sort(key=lambda finding: finding.item)
+        self._show([*map(batch.key_of, sorted(eventful, reverse=True)), *self._shown])
         return verdicts
 
     def accept(self, kind: str, key: str | None) -> None:
@@ -110,12 +112,12 @@ class RegimeDetector(Detector):
         by_regime = tables["emissions"].reshape(len(tables["key"]), -1, REGIMES)
         kernel_tables = tracking.Tables(tables["key"], tables["fields"], by_regime)
         means = np.empty(tables["fields"].shape[1])
-        record = -1
+        place = -1
         while True:
-            record, event = tracking.follow(kernel_tables, part, record + 1, regimes, means, self._scratch)
+            place, event = tracking.follow(kernel_tables, part, place + 1, regimes, means, self._scratch)
             if event == NOTHING:
                 return
-            yield record, event
+            yield int(part.turn.rows[place]), event
 
     def _first_keys(self, batch: Records) -> list[str | None]:
         if batch.keys is None:

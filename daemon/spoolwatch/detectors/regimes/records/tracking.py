@@ -8,6 +8,7 @@ present regime along.
 import math
 from typing import Any, NamedTuple
 
+from spoolwatch.detectors.keyed_state import Turn
 from spoolwatch.detectors.lifecycle import NOTHING
 from spoolwatch.detectors.regimes.records.incidents import step_incident
 from spoolwatch.detectors.regimes.records.shares import note_stationary_shares
@@ -54,7 +55,7 @@ class Tables(NamedTuple):
 
 
 class Batch(NamedTuple):
-    slots: Ints
+    turn: Turn
     values: Floats
     times: Floats
     is_timed: bool
@@ -275,9 +276,10 @@ def _step(stream: Stream, is_timed: bool, means: Floats, scratch: Scratch) -> in
 
 @kernel
 def follow(tables: Tables, batch: Batch, first: int, regimes: Ints, means: Floats, scratch: Scratch) -> tuple[int, int]:
-    """Follows the records from `first` on, up to one that has an event. Returns that record and its event."""
-    for record in range(first, len(batch.slots)):
-        slot = batch.slots[record]
+    """Follows the turn from its `first` record on, up to one that has an event. Returns its place and the event."""
+    for place in range(first, len(batch.turn.rows)):
+        record = batch.turn.rows[place]
+        slot = batch.turn.slots[record]
         key = tables.key[slot, 0]
         time = batch.times[record]
         if key.regimes == 0:
@@ -301,5 +303,5 @@ def follow(tables: Tables, batch: Batch, first: int, regimes: Ints, means: Float
             event = _step(Stream(key, tables.fields[slot], tables.emissions[slot]), batch.is_timed, means, scratch)
         regimes[record] = key.sojourns.present.regime
         if event != NOTHING:
-            return record, event
-    return len(batch.slots), NOTHING
+            return place, event
+    return len(batch.turn.rows), NOTHING
