@@ -4,6 +4,7 @@ A baseline raises nothing until it has seen a few tens of rows. Its scores befor
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ from spoolwatch.detectors.rows.scoring import assess, is_in_remote_group, on_its
 from spoolwatch.detectors.rows.worst_rows import WorstRows
 from spoolwatch.events import DetectorStatus, Records, Verdicts
 from spoolwatch.kernels import kernel
-from spoolwatch.kernels.records import Table
+from spoolwatch.kernels.records import Array
 from spoolwatch.state.namespace import Namespace
 from spoolwatch.wording import counted
 
@@ -69,9 +70,18 @@ def _step_incident(key: Key, rarity: float, flagged: bool, rules: _Rules) -> int
 
 @kernel
 def _detect(
-    tables: Tables, turn: Turn, cells: Cells, rules: _Rules, scratch: Scratch, results: Results, causes: Table[Cause]
-) -> None:
-    for at in turn.rows:
+    tables: Tables,
+    turn: Turn,
+    cells: Cells,
+    rules: _Rules,
+    scratch: Scratch,
+    results: Results,
+    causes: Array[Cause],
+    first: int,
+) -> int:
+    """From the turn's `first` row up to one that has `causes`. Returns its place in the turn, or the turn's end."""
+    for place in range(first, len(turn.rows)):
+        at = turn.rows[place]
         slot = turn.slots[at]
         key = tables.key[slot, 0]
         numeric, categorical = fields_in_use(cells, at, key.numeric_fields, key.categorical_fields)
@@ -96,11 +106,14 @@ def _detect(
         if flagged:
             remember_flagged(baseline, row)
         if needs_summary(event):
-            find_causes(baseline, row, scratch, causes[at])
+            find_causes(baseline, row, scratch, causes)
         if event == ADOPTED:
             take_as_normal(baseline, scratch, rules.lasting, True)
         else:
             learn(baseline, row, scratch, assessment, rules.threshold, rules.memory)
+        if needs_summary(event):
+            return place
+    return len(turn.rows)
 
 
 @kernel
@@ -141,15 +154,16 @@ class RowDetector(Detector):
         rows = len(batch.times)
         cells = self._fields.cells(batch)
         results = new_results(rows)
-        causes = Cause.zeros(rows, MOST_CAUSES)
+        causes = Cause.zeros(MOST_CAUSES)
+        entries: dict[int, list[Entry]] = {}
         for turn in self._baselines.in_turns(batch.keys, rows):
             tables = Tables(**self._baselines.tables)
-            _detect(tables, turn, cells, self._rules, self._scratch, results, causes)
-
-        def entries_of(row: int) -> list[Entry]:
-            return [self._entry(cause, batch, row) for cause in self._worth_naming(list(causes[row]))]
-
-        findings = findings_of(batch, results.events, self._noun, entries_of)
+            go_on = partial(_detect, tables, turn, cells, self._rules, self._scratch, results, causes)
+            place = -1
+            while (place := go_on(place + 1)) < len(turn.rows):
+                row = int(turn.rows[place])
+                entries[row] = [self._entry(cause, batch, row) for cause in self._worth_naming(list(causes))]
+        findings = findings_of(batch, results.events, self._noun, entries.__getitem__)
         self._worst_rows.retell(findings, results.rarities)
         return Verdicts(findings, results.rarities if self._calibrated else results.scores, results.flagged)
 

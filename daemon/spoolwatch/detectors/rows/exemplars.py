@@ -32,7 +32,7 @@ def _groups(sample: Sample) -> int:
     return 2 if sample.used >= 4 else 1
 
 
-@kernel
+@kernel(inline=True)
 def _keep_nearest(distances: Singles, used: int, groups: int) -> None:
     """Moves each group's least distance to the front, with the exemplar's number in its lowest bits.
 
@@ -55,7 +55,7 @@ def _nearest(distances: Singles, group: int) -> int:
     return int(distances.view(np.int32)[group] % EXEMPLARS)
 
 
-@kernel
+@kernel(inline=True)
 def remoteness(sample: Sample, fields: Array[NumericField], x: Floats, distances: Singles) -> float:
     """Grows as the log of the typical difference from the nearest exemplars. Fills `distances` for `offer`."""
     knee = np.float32(max(_LEAST_KNEE, _KNEE / max(len(x), 1) ** 2))

@@ -94,7 +94,7 @@ def _learn_blocks(baseline: Baseline, scratch: Scratch, weight: float, lightness
         learn_row(block.mixture, scaled[fields_of(number)], work.mixture, weight * lightness, memory, floor)
 
 
-@kernel
+@kernel(inline=True)
 def _learn_numeric(baseline: Baseline, values: Floats, scratch: Scratch, remoteness_z: float, memory: float) -> None:
     key = baseline.key
     key.age += 1
@@ -145,7 +145,7 @@ def _is_gross_outlier(key: Key, scaled: Floats, rarity: float, threshold: float)
     return False
 
 
-@kernel
+@kernel(inline=True)
 def learn(
     baseline: Baseline, row: Cells, scratch: Scratch, assessment: Assessment, threshold: float, memory: float
 ) -> None:

@@ -14,7 +14,7 @@ _MEMORY = 200.0
 _CHANCE = 0.1  # the squared mean, per dimension, below which a direction counts for less
 
 
-@kernel
+@kernel(inline=True)
 def along_outliers(baseline: Baseline, x: Floats) -> float:
     along = 0.0
     squared_length = _CHANCE * (len(x) + 1e-9)

@@ -80,7 +80,7 @@ def tempered(value: float) -> float:
     return value / math.sqrt(4 + abs(value))
 
 
-@kernel
+@kernel(inline=True)
 def assess(baseline: Baseline, row: Cells, scratch: Scratch) -> Assessment:
     """Changes nothing in the baseline."""
     key = baseline.key
@@ -126,7 +126,7 @@ def on_its_side(score: float, threshold: float, is_flagged: bool) -> float:
     return score if excess <= 0 else threshold - _MARGIN / (1 + excess / _MARGIN)
 
 
-@kernel
+@kernel(inline=True)
 def is_in_remote_group(baseline: Baseline, scratch: Scratch, assessment: Assessment, lasting: int) -> bool:
     """The row is of a small group far from the bulk, which has not yet had the `lasting` rows that make it normal."""
     size = group_size(baseline.key.remoteness_histogram, assessment.remoteness_z)
