@@ -15,7 +15,7 @@ from spoolwatch.detectors.arrivals import arrivals_in
 from spoolwatch.detectors.base import Context, Detector, Group, renumbered
 from spoolwatch.detectors.regimes.mail.detector import MailRegimeDetector, ScoredMail
 from spoolwatch.detectors.rows.detector import RowDetector
-from spoolwatch.detectors.spam.classifier import Classifier, tokens_of
+from spoolwatch.detectors.spam.classifier import Classifier
 from spoolwatch.detectors.spam.evidence import example_of
 from spoolwatch.detectors.spam.filtering import Filtering
 from spoolwatch.detectors.spam.findings import SpamFindings
@@ -156,10 +156,11 @@ class MailDetector(Group):
         return classified
 
     def _score(self, message: Message, item: int, threshold: float, is_history: bool, classified: _Classified) -> None:
-        score, unseen = self._classifier.table.assess(tokens_of(message))
+        assessment = self._classifier.assess(message)
+        score = assessment.score
         classified.scores[item] = score
         is_spam = _verdict(score, threshold)
-        percent_unseen = math.nan if is_spam is None else 100 * unseen
+        percent_unseen = math.nan if is_spam is None else 100 * assessment.unseen
         hour = math.nan if message.misdated else self._hours.value_at(message.time)
         classified.shapes[item] = (*message.shape, hour, percent_unseen)
         if is_spam:
@@ -176,7 +177,7 @@ class MailDetector(Group):
         if filing.move != "filed":
             self._filtering.moved(message, filing)
         elif message.content is not None:
-            score, _ = self._classifier.table.assess(tokens_of(message))
+            score = self._classifier.assess(message).score
             self._filtering.filed(message, filing, _verdict(score, threshold))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from spoolwatch import registry
 from spoolwatch.config import AnySource, Config, input_of, type_of
@@ -15,6 +15,7 @@ from spoolwatch.store.database import Database
 if TYPE_CHECKING:
     from spoolwatch.detectors.logins.profiles import Profiles
     from spoolwatch.detectors.spam.classifier import Classifier
+    from spoolwatch.features.mail.extractor import MailExtractor
 
 
 class Parts:
@@ -50,8 +51,11 @@ class Parts:
         return source
 
     def extractor(self, settings: AnySource) -> Extractor:
+        """Made after its detector, one of mail works ahead for the classifier."""
         make_extractor = registry.resolve(registry.SOURCE_TYPES[type_of(settings)].extractor)
         extractor: Extractor = make_extractor(settings, self.namespace(settings, "extractor"), self._config)
+        if input_of(settings) == "mail" and self.loaded_classifier:
+            cast("MailExtractor", extractor).assess_ahead = self.loaded_classifier.assess_ahead
         return extractor
 
     def context(self, settings: AnySource) -> Context:

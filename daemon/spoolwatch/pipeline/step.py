@@ -170,12 +170,13 @@ class Pipeline:
         return [stream for stream in self.streams.values() if stream.name not in self._guard.held]
 
     def _stream(self, settings: AnySource, source: Source) -> Stream:
+        detector = self._parts.detector(settings)
         feed = Feed(self._database, settings, source, self._parts.extractor(settings))
         clock_namespace = self._parts.namespace(settings, "clock")
         if not self._live:  # finished input does not go on from where a service stood
             clock_namespace.drop()
         clock = StreamClock(clock_namespace, is_live=self._live)
-        return Stream(self._database, feed, clock, self._parts.detector(settings), self._incidents, self._history)
+        return Stream(self._database, feed, clock, detector, self._incidents, self._history)
 
     def _round(self) -> bool:
         # All are read before any is scored: a first start may compile for a while, and history ends at the first read.

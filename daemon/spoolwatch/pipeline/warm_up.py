@@ -42,10 +42,13 @@ def _try_out(sample: _Sample, database: Database, config: Config, detects: bool)
     parts = Parts(database, config)
     settings = registry.resolve(registry.SOURCE_TYPES[sample.source_type].settings)(name="sample", path=Path())
     clock = StreamClock(parts.namespace(settings, "clock"), is_live=True)
-    batches = list(clock.admit(parts.extractor(settings).extract(sample.items), _NOON, more_is_coming=False))
-    if not detects:
+    detector = parts.detector(settings) if detects else None
+    extractor = parts.extractor(settings)
+    # One by one, since mail takes another way where there is no lesson among it.
+    extracted = (batch for item in sample.items for batch in extractor.extract([item]))
+    batches = list(clock.admit(extracted, _NOON, more_is_coming=False))
+    if not detector:
         return
-    detector = parts.detector(settings)
     for batch in batches:
         if isinstance(batch, Messages | Records | Traffic):
             detector.detect(batch)

@@ -18,7 +18,7 @@ from spoolwatch.detectors.spam.lessons import LessonRecord, LessonRecords, Reput
 from spoolwatch.detectors.spam.token_journal import JOURNAL_VALUES, TokenJournal
 from spoolwatch.events import Hashes, Label, Lesson, Message
 from spoolwatch.models.bayes.token_counts import WHOLE, BernoulliBayes, TokenCounts, WeightedBayes, error_of
-from spoolwatch.models.bayes.tokens import SLOTS, TOKENIZER_VERSION, Content
+from spoolwatch.models.bayes.tokens import SLOTS, TOKENIZER_VERSION, Assessment, Content, TokenRuns
 from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
 from spoolwatch.state.packing import pack, unpack
@@ -97,6 +97,8 @@ class Classifier:
         self._progress = _Progress()
         self._saves = b""
         self._changed = True
+        self._revision = 0
+        """Rises whenever the table may change."""
         self.refresh()
 
     @property
@@ -122,9 +124,22 @@ class Classifier:
     def label_of(self, message: Message) -> Label | None:
         return record.label if (record := self._records.get(message.identity)) else None
 
+    def assess_ahead(self, runs: TokenRuns) -> list[Assessment]:
+        """For messages that are still being extracted. Another thread may call it, while nothing is being taught."""
+        return [Assessment(score, unseen, self._revision) for score, unseen in self.table.assess_each(runs).tolist()]
+
+    def assess(self, message: Message) -> Assessment:
+        """By all that has been taught so far."""
+        ahead = message.content.assessment if isinstance(message.content, Content) else None
+        if ahead and ahead.revision == self._revision:
+            return ahead
+        score, unseen = self.table.assess(tokens_of(message))
+        return Assessment(score, unseen, self._revision)
+
     def teach(self, message: Message, lesson: Lesson) -> Outcome:
         if message.content is None:
             return "skipped"
+        self._revision += 1
         rank = _RANKS[lesson.teacher]
         record = self._records.get(message.identity)
         before = record.label if record else None
@@ -160,6 +175,7 @@ class Classifier:
         """Takes in what other processes have learned."""
         if (saves := self._namespace.get(b"saves") or b"") != self._saves:
             self._saves = saves
+            self._revision += 1
             self._progress = unpack(self._namespace.get(b"progress") or b"", _Progress)
             self._journal.refresh()
             if self._progress.tail is None and all(self._progress.labels):  # as after an upgrade

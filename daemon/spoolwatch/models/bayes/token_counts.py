@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from spoolwatch.config.classes import pseudo_count
 from spoolwatch.events import Floats, Hashes
 from spoolwatch.kernels import kernel
+from spoolwatch.kernels.records import Longs
 from spoolwatch.models.bayes.estimators import log_probability
-from spoolwatch.models.bayes.tokens import GRAM, KIND, SLOTS, WORD
+from spoolwatch.models.bayes.tokens import GRAM, KIND, SLOTS, WORD, TokenRuns
 
 # A message that the model got wholly wrong adds this much to each of its tokens.
 WHOLE = 1 << 14
@@ -47,6 +48,10 @@ class TokenCounts(ABC):
     @abstractmethod
     def assess(self, tokens: Hashes) -> tuple[float, float]:
         """The log-odds of spam, and the share of the words that the table says nothing about."""
+
+    def assess_each(self, runs: TokenRuns) -> Floats:
+        """A row for each message."""
+        return np.array([self.assess(tokens) for tokens in runs])
 
     @abstractmethod
     def shares(self, tokens: Hashes) -> Floats:
@@ -138,6 +143,12 @@ def _assess_weighted(weights: NDArray[np.int16], tokens: Hashes) -> tuple[float,
 
 
 @kernel
+def _assess_each_weighted(weights: NDArray[np.int16], tokens: Hashes, bounds: Longs, assessments: Floats) -> None:
+    for number in range(len(assessments)):
+        assessments[number] = _assess_weighted(weights, tokens[bounds[number] : bounds[number + 1]])
+
+
+@kernel
 def _score_without(counts: Hashes, tokens: Hashes, side: int, amount: int) -> float:
     total = 0
     size = 0
@@ -169,6 +180,11 @@ class WeightedBayes(TokenCounts):
 
     def assess(self, tokens: Hashes) -> tuple[float, float]:
         return _assess_weighted(self._weights, tokens)
+
+    def assess_each(self, runs: TokenRuns) -> Floats:
+        assessments = np.empty((len(runs.bounds) - 1, 2))
+        _assess_each_weighted(self._weights, runs.joined, runs.bounds, assessments)
+        return assessments
 
     def shares(self, tokens: Hashes) -> Floats:
         say = np.where(tokens & GRAM, 1.0, 2.0)

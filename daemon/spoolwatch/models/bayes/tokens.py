@@ -5,6 +5,8 @@ Indices in the kernels are unsigned, which spares numba's test for a negative on
 """
 
 import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 
 from spoolwatch.events import Hashes
 from spoolwatch.kernels import kernel
+from spoolwatch.kernels.records import Longs
 
 TOKENIZER_VERSION = 2
 """It also covers which text of a message is read. Lessons are forgotten by making their tokens again."""
@@ -44,6 +47,16 @@ _CODES[: ord(" ") + 1] = 0
 _BEGINS_WORD = np.array([byte <= ord(" ") or 0xE3 <= byte <= 0xEF for byte in range(256)], np.uint8)
 # A byte's code is shifted out of the window after five steps.
 _GRAM_STEP = uint64(13)
+_NO_TOKENS = np.zeros(0, np.uint32)
+
+
+class Assessment(Struct, gc=False):
+    """What a table of counts says of a message's tokens."""
+
+    score: float
+    unseen: float
+    revision: int
+    """Of the table, then."""
 
 
 class Content(Struct, gc=False):
@@ -54,6 +67,26 @@ class Content(Struct, gc=False):
     body_start: int
     withheld: str | None = None
     """A subject whose words must not be shown."""
+    assessment: Assessment | None = None
+    """If one was made along with the tokens."""
+
+
+class Texts(Struct, gc=False):
+    """Of several messages, for one call of a kernel. Headers and bodies lie by turns between the bounds."""
+
+    joined: bytes
+    bounds: Longs
+    longest: int
+
+
+class TokenRuns(Struct, gc=False):
+    """The tokens of several messages, each between two bounds."""
+
+    joined: Hashes
+    bounds: Longs
+
+    def __iter__(self) -> Iterator[Hashes]:
+        return (self.joined[start:stop] for start, stop in pairwise(self.bounds.tolist()))
 
 
 @kernel(inline=True)
@@ -127,15 +160,33 @@ def _hash_grams(
 
 
 @kernel
-def _hash_text(text: bytes, body_start: int, words: _Wide, seen: NDArray[np.uint8], found: Hashes) -> uint64:
-    """Fills `found` and returns how many it holds. `seen` has a bit for each slot, and is left as empty as it came."""
-    count = _hash_words(text, 0, body_start, _HEADER_SALT, words, seen, found, uint64(0))
-    count = _hash_grams(text, 0, body_start, _HEADER_SALT, HEADER_GRAMS, seen, found, count)
-    count = _hash_words(text, body_start, len(text), _BODY_SALT, words, seen, found, count)
-    count = _hash_grams(text, body_start, len(text), _BODY_SALT, BODY_GRAMS, seen, found, count)
-    for index in range(count):
-        seen[found[_HASH, index] >> 3] = 0
-    return count
+def _hash_texts(texts: bytes, bounds: Longs, words: _Wide, seen: NDArray[np.uint8], found: Hashes, runs: Longs) -> None:
+    """Fills `found`, and `runs` with its bounds. `seen` has a bit for each slot, and is left as empty as it came."""
+    count = uint64(0)
+    for number in range(len(runs) - 1):
+        start = bounds[2 * number]
+        body_start = bounds[2 * number + 1]
+        stop = bounds[2 * number + 2]
+        count = _hash_words(texts, start, body_start, _HEADER_SALT, words, seen, found, count)
+        count = _hash_grams(texts, start, body_start, _HEADER_SALT, HEADER_GRAMS, seen, found, count)
+        count = _hash_words(texts, body_start, stop, _BODY_SALT, words, seen, found, count)
+        count = _hash_grams(texts, body_start, stop, _BODY_SALT, BODY_GRAMS, seen, found, count)
+        runs[number + 1] = count
+        for token in found[_HASH, runs[number] : runs[number + 1]]:
+            seen[token >> 3] = 0
+
+
+def untokenized(body: bytes, header: bytes) -> Content:
+    return Content(_NO_TOKENS, b"%b\n%b\n" % (header, body), len(header) + 1)
+
+
+def texts_of(contents: Sequence[Content]) -> Texts:
+    texts = [content.text for content in contents]
+    bounds = [0]
+    for content in contents:
+        start = bounds[-1]
+        bounds += (start + content.body_start, start + len(content.text))
+    return Texts(b"".join(texts), np.array(bounds, np.int64), max(map(len, texts), default=0))
 
 
 class Tokenizer:
@@ -143,28 +194,32 @@ class Tokenizer:
 
     def __init__(self) -> None:
         self._seen = np.zeros(SLOTS // 8, np.uint8)
-        self._make_room(0)
+        self._words = np.empty((0, 2), np.uint64)
+        self._found = np.empty((2, 0), np.uint32)
 
     def __call__(self, body: bytes, header: bytes = b"") -> Content:
         """The same word is a different token in the header and in the body."""
-        text = b"%b\n%b\n" % (header, body)
-        body_start = len(header) + 1
-        count = self._hash(text, body_start)
-        return Content(self._found[_HASH, :count].copy(), text, body_start)
+        content = untokenized(body, header)
+        content.tokens = self.runs(texts_of([content])).joined
+        return content
+
+    def runs(self, texts: Texts) -> TokenRuns:
+        return self._row_of(texts, _HASH)
 
     def ends(self, content: Content) -> Hashes:
         """Where in the text each token first ends."""
-        count = self._hash(content.text, content.body_start)
-        return self._found[_END, :count].copy()
+        return self._row_of(texts_of([content]), _END).joined
 
-    def _hash(self, text: bytes, body_start: int) -> int:
-        if len(text) > len(self._words):
-            self._make_room(2 * len(text))
-        return int(_hash_text(text, body_start, self._words, self._seen, self._found))
-
-    def _make_room(self, length: int) -> None:
-        self._words = np.empty((length, 2), np.uint64)
-        self._found = np.empty((2, 2 * length + HEADER_GRAMS + BODY_GRAMS + 1), np.uint32)
+    def _row_of(self, texts: Texts, row: int) -> TokenRuns:
+        count = len(texts.bounds) // 2
+        if texts.longest > len(self._words):
+            self._words = np.empty((2 * texts.longest, 2), np.uint64)
+        most_tokens = 2 * len(texts.joined) + count * (HEADER_GRAMS + BODY_GRAMS) + 1
+        if most_tokens > self._found.shape[1]:
+            self._found = np.empty((2, most_tokens * 3 // 2), np.uint32)
+        bounds = np.zeros(count + 1, np.int64)
+        _hash_texts(texts.joined, texts.bounds, self._words, self._seen, self._found, bounds)
+        return TokenRuns(self._found[row, : bounds[-1]].copy(), bounds)
 
 
 def word_starts(text: bytes) -> NDArray[np.intp]:
