@@ -130,7 +130,8 @@ def _assess_weighted(weights: NDArray[np.int16], tokens: Hashes) -> tuple[float,
     size = 0
     words = 0
     unseen = 0
-    for token in tokens:
+    for index in range(len(tokens)):  # compiles to a faster loop than iterating does
+        token = tokens[index]
         weight = np.int64(weights[token])
         say = _say(token)
         is_word = token & KIND == WORD
