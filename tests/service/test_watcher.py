@@ -1,6 +1,5 @@
 import errno
 import shutil
-import threading
 from contextlib import closing
 
 import pytest
@@ -8,6 +7,7 @@ import structlog
 from inotify_simple import INotify
 
 from spoolwatch.service import watcher as module
+from spoolwatch.service.bell import Bell
 from spoolwatch.service.watcher import mounts, polling
 from spoolwatch.service.watcher.scope import Scope
 from tests.mailstore import Maildirs, open_folder, tick, unprivileged
@@ -16,8 +16,12 @@ from tests.support import eventually
 
 class Watching:
     def __init__(self):
-        self.woken = threading.Event()
-        self.watcher = module.Watcher(self.woken.set)
+        self.bell = Bell()
+        self.watcher = module.Watcher(self.bell)
+
+    def drain(self):
+        self.bell.wait(0)
+        return self.watcher.drain().get("s", [])
 
     def until(self, hint):
         """The hints up to the drain that holds this one."""
@@ -25,7 +29,7 @@ class Watching:
         hints = []
 
         def has_come():
-            hints.extend(self.watcher.drain().get("s", []))
+            hints.extend(self.drain())
             return wanted in hints
 
         eventually(has_come)
@@ -56,8 +60,9 @@ def test_a_delivery_wakes_it_but_reading_and_drafts_do_not(watching, tmp_path):
     watching.watcher.watch("s", [tmp_path])
     old.read_bytes()
     (tmp_path / "ann/dovecot.index.log").touch()
+    assert not watching.bell.has_rung()
     path = store.deliver("ann", "new")
-    assert watching.woken.wait(120)
+    assert watching.bell.has_rung()
     assert watching.until(path) == [str(path)]
 
 
@@ -91,7 +96,7 @@ def test_a_root_can_be_made_again(watching, root, replace):
 
     def is_heard():
         (root / "a/one").touch()
-        return str(root / "a/one") in watching.watcher.drain().get("s", [])
+        return str(root / "a/one") in watching.drain()
 
     assert eventually(is_heard)
 
@@ -180,13 +185,13 @@ def test_too_many_hints_become_one_that_says_so(watching, tmp_path, monkeypatch)
     watching.watcher.watch("s", [tmp_path])
     for number in range(50):
         (tmp_path / str(number)).touch()
-    eventually(lambda: None in watching.watcher._hints.get("s", ()))
+    eventually(lambda: watching.bell.has_rung() and None in watching.watcher._hints.get("s", ()))
     assert len(watching.until(None)) <= 5
 
 
 def test_an_overflow_of_the_kernels_queue_is_told(watching, tmp_path):
     watching.watcher.watch("s", [tmp_path])
-    with open("/proc/sys/fs/inotify/max_queued_events") as limit, watching.watcher._watches["s"][0]._inotify._lock:
+    with open("/proc/sys/fs/inotify/max_queued_events") as limit:
         for number in range(int(limit.read()) + 5000):
             (tmp_path / str(number % 2)).touch()
         (tmp_path / "unseen").mkdir()

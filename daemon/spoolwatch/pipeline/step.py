@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from spoolwatch.config import AnySource, Config, input_of, type_of
 from spoolwatch.detectors.clock import StreamClock
 from spoolwatch.detectors.incidents import Incidents
-from spoolwatch.events import Answer, Source
+from spoolwatch.events import Answer, Source, is_due
 from spoolwatch.history.recorder import Recorder
 from spoolwatch.pipeline.coverage import Coverage
 from spoolwatch.pipeline.feed import Feed
@@ -41,8 +41,8 @@ class _Every:
         self._seconds = seconds
         self._last = -math.inf
 
-    def __call__(self) -> bool:
-        if time.monotonic() - self._last < self._seconds:
+    def __call__(self, in_a_hurry: bool) -> bool:
+        if not is_due(time.monotonic() - self._last, self._seconds, in_a_hurry=in_a_hurry):
             return False
         self._last = time.monotonic()
         return True
@@ -77,6 +77,8 @@ class Pipeline:
         self._was_behind = False
         self._poll_due = _Every(_TICK_EVERY)
         self._hinted: Collection[str] | None = None
+        self._untouched: set[str] = set()
+        """The streams that a step with hints has left alone so far, and need not save."""
         self._parts = parts or Parts(database, config)
         self._guard = guard or Guard()
         spools = [settings.name for settings in config.sources if input_of(settings) == "mail"]
@@ -116,6 +118,8 @@ class Pipeline:
         """Handles what is waiting, for a bounded time, in one transaction. True when more is waiting."""
         with self._database.transaction():
             started = time.monotonic()
+            in_a_hurry = bool(self._hinted)
+            self._untouched = self.streams.keys() - self._guard.held if in_a_hurry else set()
             if self._parts.loaded_classifier:
                 self._parts.loaded_classifier.refresh()
             if self._live:
@@ -133,7 +137,7 @@ class Pipeline:
             self._guard.stop_timing()
             saving = time.monotonic()
             if self._live:
-                self._keep_house()
+                self._keep_house(in_a_hurry)
             self._save()
         self._guard.step_is_over(is_committed=True)
         self._step_length = min(max(_SHORTEST_STEP, _WORK_PER_SAVE * (time.monotonic() - saving)), _LONGEST_STEP)
@@ -181,10 +185,11 @@ class Pipeline:
     def _round(self) -> bool:
         # All are read before any is scored: a first start may compile for a while, and history ends at the first read.
         now = self._clock()
-        named = self.streams if self._hinted is None or self._poll_due() else self._hinted
+        named = self.streams if self._hinted is None or self._poll_due(bool(self._hinted)) else self._hinted
         due = (stream for stream in self._streams_at_work() if stream.name in named or stream.feed.behind)
         readings = [(stream, stream.feed.read(self._guard, now)) for stream in due]
         for stream, reading in self._guard.timed(readings):
+            self._untouched.discard(stream.name)
             if self._live:
                 stream.follow_wall_clock(now, self._listener)
             stream.take(self._guard.timed(stream.feed.extract(reading, now)), now, self._listener)
@@ -223,18 +228,19 @@ class Pipeline:
         self._incidents.mutes = [mute for mute in self._incidents.mutes if mute.until > self._clock()]
 
     def _apply(self, answer: Answer) -> None:
+        self._untouched.clear()
         if answer.action == "accept" and answer.kind and answer.source in self.streams:
             self.streams[answer.source].detector.accept(answer.kind, answer.key)
         self._incidents.answer(answer)
 
-    def _keep_house(self) -> None:
+    def _keep_house(self, in_a_hurry: bool) -> None:
         behind = any(stream.feed.behind for stream in self._streams_at_work())
-        if self._tick_due() or behind or self._was_behind:
+        if self._tick_due(in_a_hurry) or behind or self._was_behind:
             self._tick()
         self._was_behind = behind
-        if self._status_due():
+        if self._status_due(in_a_hurry):
             self._publish_statuses()
-        if self._prune_due() or self.items - self._items_at_prune > _ITEMS_PER_PRUNE:
+        if self._prune_due(in_a_hurry) or self.items - self._items_at_prune > _ITEMS_PER_PRUNE:
             watched = {(settings.name, type_of(settings)) for settings in self._config.sources}
             for name in retention.prune(self._database, self._clock(), self._config.retention, watched):
                 self._incidents.forget_source(name)
@@ -245,6 +251,7 @@ class Pipeline:
                 retention.drop_orphan_alerts(self._database)
 
     def _tick(self) -> None:
+        self._untouched.clear()
         for stream in self._streams_at_work():
             # A spool that is still being read may yet show that a log's silence is not the mail's.
             spools = (self.streams[coverage.spool] for coverage in self._coverages.get(stream.name, ()))
@@ -257,7 +264,9 @@ class Pipeline:
 
     def _save(self) -> None:
         for stream in self.streams.values():
-            stream.save()
+            if stream.name not in self._untouched:
+                stream.save()
+        self._untouched.clear()
         self._history.save(self._clock())
         if self._parts.loaded_classifier:
             self._parts.loaded_classifier.save()

@@ -6,15 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from spoolwatch import registry
 from spoolwatch.config import Config, input_of, type_of
+from spoolwatch.config.spam import SpamSettings
 from spoolwatch.detectors.clock import StreamClock
 from spoolwatch.events import Lesson, Lines, Mail, Messages, Records, Traffic
 from spoolwatch.pipeline.parts import Parts
 from spoolwatch.store.database import Database, open_scratch
 
 _NOON = 1_767_268_800.0
-_MAIL = b"Subject: %d\nContent-Type: text/html\n\n<p>words</p>"
+_MAIL = b"Subject: %d\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/html\n\n<p>caf&eacute;</p>"
 _LESSONS = (Lesson("spam", "operator"), Lesson("ham", "operator"), None)
 
 
@@ -59,6 +62,8 @@ def _try_out(sample: _Sample, database: Database, config: Config, detects: bool)
 def compile_kernels(config: Config, *, detects: bool, meanwhile: Callable[[], object]) -> None:
     """Another thread starts at once, from the last sample. This one joins in from the first, after `meanwhile`."""
     waiting = deque(_samples(config))
+    takes_all_for_spam = SpamSettings(model=config.spam.model, threshold=-1000.0)
+    config = structs.replace(config, spam=takes_all_for_spam)
 
     def work(take: Callable[[], _Sample]) -> None:
         while True:

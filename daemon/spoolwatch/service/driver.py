@@ -6,11 +6,10 @@ and the next start resumes from the last commit.
 
 import gc
 import glob
-import queue
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import structlog
@@ -20,6 +19,7 @@ from spoolwatch.config.loading import ConfigError, load_config
 from spoolwatch.events import SpoolwatchError
 from spoolwatch.pipeline.step import FEW_ITEMS, Pipeline
 from spoolwatch.service import systemd
+from spoolwatch.service.bell import Bell
 from spoolwatch.service.checks.requests import Answerer
 from spoolwatch.service.outlets import Outlets
 from spoolwatch.service.recovery import Recovery
@@ -46,6 +46,7 @@ class _StepFailedError(Exception):
 class Service:
     """Runs a single host, a forwarder or a worker."""
 
+    _database: Database
     _recovery: Recovery
 
     def __init__(self, config_path: Path, config: Config) -> None:
@@ -53,8 +54,7 @@ class Service:
         self._config = config
         self._stopping = False
         self._reloading = False
-        # Unlike an Event, it is safe to use from a signal handler.
-        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._bell = Bell()
         self._progress_at = time.monotonic()
         self._alive_at = time.monotonic()
         self._problems: dict[str, str] = {}
@@ -67,6 +67,7 @@ class Service:
         while self._restore_is_over():
             with open_state(state_dir, create=True) as database, locks.sole_instance(state_dir), ExitStack() as running:
                 database.check_integrity()
+                self._database = database
                 remove_restore_drafts(state_dir)
                 outlets = running.enter_context(closing(Outlets(database, self._config, once=once)))
                 self._recovery = running.enter_context(closing(Recovery(state_dir)))
@@ -110,10 +111,7 @@ class Service:
             self._reloading = True
         else:
             self._stopping = True
-        self._wake()
-
-    def _wake(self) -> None:
-        self._wake_ups.put(None)
+        self._bell.ring()
 
     def _step(self, pipeline: Pipeline, outlets: Outlets) -> bool:
         while self._recovery.is_undecided and not self._stopping:
@@ -123,7 +121,7 @@ class Service:
 
         def is_called_away() -> bool:
             """A step that is only looking through folders gives way to a file event."""
-            return self._stopping or (not self._wake_ups.empty() and pipeline.items - items <= FEW_ITEMS)
+            return self._stopping or (self._bell.has_rung() and pipeline.items - items <= FEW_ITEMS)
 
         try:
             more = pipeline.step(is_called_away)
@@ -133,6 +131,7 @@ class Service:
             raise _StepFailedError from error
         more |= self._recovery.advance(self._config)
         outlets.catch_up()
+        self._database.checkpoint_if_due()
         self._log_changes(pipeline, more)
         return more
 
@@ -158,21 +157,27 @@ class Service:
         sources = {name: stream.feed.source for name, stream in pipeline.streams.items()}
         state_dir = self._config.state_dir
         reloaded = False
-        with closing(Watcher(self._wake)) as watcher:
+        with closing(Watcher(self._bell)) as watcher:
             for settings in self._config.sources:
                 deep = input_of(settings) == "mail" or glob.has_magic(str(settings.path))
                 watcher.watch(settings.name, sources[settings.name].roots(), deep=deep)
             log.info("starting", sources=list(sources))
             pipeline.warm_up(meanwhile=lambda: self._step(pipeline, outlets))
+            gc.collect()
+            gc.freeze()  # a walk over all that numba has loaded would hold up a delivery for a tenth of a second
             more = True
+            idle_step_at = 0.0
             if not locks.is_running(state_dir):
                 running.enter_context(locks.announced_running(state_dir))
             systemd.notify("READY=1", f"STATUS=Watching {', '.join(sources)}")
             log.info("ready", alert_log=str(self._config.alert_log))
             while not (self._stopping or restore_waits(state_dir) or (reloaded := self._reloaded(outlets))):
-                pause = _SHORT_WAIT if self._recovery.is_searching else _IDLE_STEP
-                self._sleep(0 if more else pause)
-                pipeline.notice(watcher.drain())
+                pause = _SHORT_WAIT if self._recovery.is_searching else idle_step_at - time.monotonic()
+                self._sleep(0 if more else max(pause, 0))
+                hints = watcher.drain()
+                if not hints and time.monotonic() >= idle_step_at:
+                    idle_step_at = time.monotonic() + _IDLE_STEP
+                pipeline.notice(hints)
                 more = self._step(pipeline, outlets)
         if self._stopping:
             systemd.notify("STOPPING=1")
@@ -188,10 +193,7 @@ class Service:
             if time.monotonic() - self._alive_at >= period:
                 systemd.notify("WATCHDOG=1")
                 self._alive_at = time.monotonic()
-        with suppress(queue.Empty):
-            self._wake_ups.get(timeout=seconds)
-            while True:
-                self._wake_ups.get_nowait()
+        self._bell.wait(seconds)
 
     def _reloaded(self, outlets: Outlets) -> bool:
         """Takes up a new configuration, where one was asked for and can be used."""

@@ -143,16 +143,17 @@ class Confined:
         return os.fstat(self._folder(folder)).st_ino
 
     def statuses(self, folder: bytes, names: list[bytes]) -> list[os.stat_result | OSError]:
+        """An error has no traceback, which would keep all its callers' variables until the next collection."""
         try:
             descriptor = self._folder(folder)
         except OSError as error:
-            return [error] * len(names)
+            return [error.with_traceback(None)] * len(names)
         found: list[os.stat_result | OSError] = []
         for name in names:
             try:
                 found.append(os.lstat(name, dir_fd=descriptor))
             except OSError as error:
-                found.append(error)
+                found.append(error.with_traceback(None))
         return found
 
     def stamp(self, *paths: bytes, surely: bool = True) -> int | None:

@@ -23,6 +23,9 @@ _UPGRADE_BACKUP = "before-upgrade-format-{}.db"
 _LONGEST_WAIT = 600
 _CACHE_KIB = 8192
 _LONGEST_IDLE_WAL = 16 << 20
+# A live step changes about as many pages as rows, so the service comes to a checkpoint before a commit has to.
+_ROWS_PER_CHECKPOINT = 1500
+_PAGES_PER_CHECKPOINT = 4000
 
 
 def _unusable(path: Path, cause: str) -> SpoolwatchError:
@@ -116,6 +119,7 @@ class Database:
         self.connection = connection
         self._state_dir = state_dir
         self.execute = connection.execute
+        self._changes_at_checkpoint = 0
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -131,6 +135,13 @@ class Database:
         self.execute("BEGIN")
         with self.connection:
             yield
+
+    def checkpoint_if_due(self) -> None:
+        """For a moment when nothing waits. Left to SQLite, it is part of a commit, and holds up that one's alerts."""
+        if self.connection.total_changes - self._changes_at_checkpoint < _ROWS_PER_CHECKPOINT:
+            return
+        self._changes_at_checkpoint = self.connection.total_changes
+        self.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     @property
     def is_outdated(self) -> bool:
@@ -254,7 +265,7 @@ def open_file(path: Path) -> Iterator[Database]:
         check_format(link, path)
         link.executescript(
             f"PRAGMA synchronous = FULL; PRAGMA cache_size = -{_CACHE_KIB};"
-            f"PRAGMA journal_size_limit = {_LONGEST_IDLE_WAL};"
+            f"PRAGMA journal_size_limit = {_LONGEST_IDLE_WAL}; PRAGMA wal_autocheckpoint = {_PAGES_PER_CHECKPOINT};"
         )
         yield Database(link, path.parent)
 

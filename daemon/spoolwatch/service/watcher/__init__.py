@@ -12,6 +12,8 @@ from pathlib import Path
 
 import structlog
 
+from spoolwatch.events import is_due
+from spoolwatch.service.bell import Bell
 from spoolwatch.service.watcher.inotify import MOST_WATCHES, InotifyWatch
 from spoolwatch.service.watcher.mounts import Mount, MountTable
 from spoolwatch.service.watcher.polling import MOST_POLLED, PollingWatch
@@ -27,10 +29,13 @@ _log = structlog.get_logger()
 class _RootWatch:
     """Chooses how one root is watched, and asks for rescans while some of it is not."""
 
-    def __init__(self, source: str, root: Root, table: MountTable, report: Callable[[list[str | None]], None]) -> None:
+    def __init__(
+        self, source: str, root: Root, table: MountTable, bell: Bell, report: Callable[[list[str | None]], None]
+    ) -> None:
         self._source = source
         self._root = root
         self._table = table
+        self._bell = bell
         self._mounts: list[Mount] = []
         self._polling: PollingWatch | None = None
         self._report = report
@@ -40,6 +45,7 @@ class _RootWatch:
         self._no_inotify = ""
         try:
             self._inotify = InotifyWatch(root, report)
+            bell.listen(self._inotify.fileno(), self._inotify.hear)
         except OSError as error:
             self._no_inotify = f"{error.strerror}; raise fs.inotify.max_user_instances"
         self._follow_mounts()
@@ -61,6 +67,7 @@ class _RootWatch:
 
     def close(self) -> None:
         if self._inotify:
+            self._bell.forget(self._inotify.fileno())
             self._inotify.close()
         if self._polling:
             self._polling.close()
@@ -91,11 +98,11 @@ class _RootWatch:
 class Watcher:
     """Gathers the changed paths of every source.
 
-    `wake` is called from other threads. Call `drain` after each wake-up, and about once a second without one.
+    It hears while the bell is waited on or asked. Call `drain` after each ring, and about once a second besides.
     """
 
-    def __init__(self, wake: Callable[[], None]) -> None:
-        self._wake = wake
+    def __init__(self, bell: Bell) -> None:
+        self._bell = bell
         self._watches: dict[str, list[_RootWatch]] = {}
         self._hints: dict[str, dict[str | None, None]] = {}
         self._table = MountTable()
@@ -110,12 +117,12 @@ class Watcher:
         for watch in self._watches.pop(name, []):
             watch.close()
         report = functools.partial(self._note, name)
-        self._watches[name] = [_RootWatch(name, Root(root, deep), self._table, report) for root in roots]
+        self._watches[name] = [_RootWatch(name, Root(root, deep), self._table, self._bell, report) for root in roots]
 
     def drain(self) -> dict[str, list[str | None]]:
         """Each source's changed paths since the last call; None where hints were lost."""
         now = time.monotonic()
-        if now - self._checked >= _CHECK_SECONDS:
+        if is_due(now - self._checked, _CHECK_SECONDS, in_a_hurry=bool(self._hints)):
             self._check(now)
         with self._lock:
             hints = self._hints
@@ -142,4 +149,4 @@ class Watcher:
             if len(hints) > MOST_HINTS:
                 self._hints[name] = {None: None}
         if asleep:
-            self._wake()
+            self._bell.ring()

@@ -10,8 +10,6 @@ tree when watches run out.
 import contextlib
 import errno
 import os
-import select
-import threading
 from collections import deque
 from collections.abc import Callable
 
@@ -34,14 +32,12 @@ def _identity(path: str) -> tuple[int, int] | None:
 
 
 class InotifyWatch:
-    """Has an inotify instance and a thread of its own, from which it calls `report` with the changed paths."""
+    """Has an inotify instance of its own. `hear` calls `report` with the changed paths."""
 
     def __init__(self, root: Root, report: Callable[[list[str | None]], None]) -> None:
         self._inotify = INotify()
-        self._stop = os.eventfd(0)
         self._root = root
         self._report = report
-        self._lock = threading.Lock()
         self._scopes: dict[int, Scope] = {}
         """By watch descriptor."""
         self._top = root.top()
@@ -50,8 +46,13 @@ class InotifyWatch:
         self.incomplete = False
         """Whether some folder went without a watch."""
         self.renew()
-        self._thread = threading.Thread(target=self._listen, name="watcher", daemon=True)
-        self._thread.start()
+
+    def fileno(self) -> int:
+        return int(self._inotify.fileno())
+
+    def hear(self) -> None:
+        if changed := [path for event in self._inotify.read(timeout=0) for path in self._handle(event)]:
+            self._report(changed)
 
     def renew(self) -> bool:
         """Watches the top afresh if it has appeared or been replaced, and says whether it had."""
@@ -59,32 +60,17 @@ class InotifyWatch:
         identity = _identity(top.path)
         if identity == self._top_identity:
             return False
-        with self._lock:
-            self._remove(self._top.path)
-            self._top = top
-            self._top_identity = identity if self._add(top) else None
-            return self._top_identity == identity
+        self._remove(self._top.path)
+        self._top = top
+        self._top_identity = identity if self._add(top) else None
+        return self._top_identity == identity
 
     def watch_new_folders(self) -> None:
         """Those that no event told of."""
-        with self._lock:
-            self._add(self._top)
+        self._add(self._top)
 
     def close(self) -> None:
-        os.eventfd_write(self._stop, 1)
-        self._thread.join()
-        os.close(self._stop)
         self._inotify.close()
-
-    def _listen(self) -> None:
-        poller = select.poll()
-        poller.register(self._inotify, select.POLLIN)
-        poller.register(self._stop, select.POLLIN)
-        while self._stop not in dict(poller.poll()):
-            with self._lock:
-                changed = [path for event in self._inotify.read(timeout=0) for path in self._handle(event)]
-            if changed:
-                self._report(changed)
 
     def _watch(self, scope: Scope) -> bool:
         if len(self._scopes) >= MOST_WATCHES:

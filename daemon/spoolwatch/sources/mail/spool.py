@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from spoolwatch.config.spools import SpoolSettings
-from spoolwatch.events import INBOX, Filing, Mail, Reading
+from spoolwatch.events import INBOX, Filing, Mail, Reading, is_due
 from spoolwatch.sources.confined import Confined
 from spoolwatch.sources.mail.backlog import Backlog
 from spoolwatch.sources.mail.folders import Folder, Roles
@@ -39,6 +39,8 @@ VISIT_WORK = 10
 """Of listing a folder's subfolders."""
 # New mail waits behind a turn, and what the sweep finds is seldom urgent.
 _SWEEP_TURN_WORK = 400
+# Where file events come, a folder that has changed has nearly always told of it, and listing it finds nothing.
+_RARER_WITH_EVENTS = 10
 # About a second's worth. A source that sat out turns after a stop would change the order of the classifier's lessons.
 _LISTINGS_AT_ONCE = 100
 _MOST_HINTS = 50_000
@@ -98,6 +100,7 @@ class Spool(ABC):
         self._folders: dict[bytes, Folder] = {}
         self._hints: dict[bytes, None] = {}
         self._hints_lost = True
+        self._has_events = False
         self._rescanning = True
         self._sweep = Sweep(settings.rescan, self._known)
         self._scanning_for_sweep = False
@@ -167,6 +170,7 @@ class Spool(ABC):
         hint = self._root.relative(os.fsencode(path))
         if hint is not None:
             self._hints[hint] = None
+            self._has_events = True
 
     def read(self, now: float) -> Reading:
         self._now = now
@@ -206,14 +210,14 @@ class Spool(ABC):
         if self._hints_lost:
             self._hints_lost = False
             self._rescanning = True
-            self._check_top_and(self._known())
-        elif not self._finished and elapsed >= _TICK_SECONDS:
+            self._check_all([self._top, *self._known()])
+        elif not self._finished and is_due(elapsed, _TICK_SECONDS, in_a_hurry=bool(self._hints)):
             self._tick(min(elapsed, _MINUTE))
         if self._rescanning:
             self._ticked = self._now
 
-    def _check_top_and(self, paths: list[bytes]) -> None:
-        for path in dict.fromkeys([self._top, *paths]):
+    def _check_all(self, paths: list[bytes]) -> None:
+        for path in dict.fromkeys(paths):
             self._check(path)
 
     def _list(self) -> bool:
@@ -241,7 +245,8 @@ class Spool(ABC):
     def _tick(self, elapsed: float) -> None:
         self._ticked = self._now
         self._next_due = self._index.next_due()
-        self._check_top_and(self._problems.to_retry())
+        # Events tell when the top goes away. If it is a busy folder, a look each second would list it each second.
+        self._check_all(([] if self._has_events else [self._top]) + list(self._problems.to_retry()))
         for path in self._sweep.next_paths(elapsed):
             if self._check(path):
                 self._scanning_for_sweep = True
@@ -249,8 +254,8 @@ class Spool(ABC):
 
     def _prune(self) -> None:
         """A page of the daily pass over the index. A store that is away may come back, so nothing is forgotten then."""
-        is_due = abs(time.time() - self._progress.pruned) > _DAY
-        if not is_due or self._problems.is_store_away() or self._why_no_store():
+        is_time = abs(time.time() - self._progress.pruned) > _DAY
+        if not is_time or self._problems.is_store_away() or self._why_no_store():
             return
         if not self._pruning:
             self._pruning = self._index.prune()
@@ -272,7 +277,7 @@ class Spool(ABC):
         while done < most and (work := self._scan()):
             done += work
         if self._scanning_for_sweep:
-            self._sweep.charge(done)
+            self._sweep.charge(done * _RARER_WITH_EVENTS if self._has_events else done)
             self._scanning_for_sweep = done >= most
         return done >= most or bool(self._hints)
 
