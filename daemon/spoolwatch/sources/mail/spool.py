@@ -30,9 +30,9 @@ from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
 from spoolwatch.wording import counted
 
-# Each turn has the classifier's table fetched into the processor's cache anew, so larger turns cost less.
-TURN_ITEMS = 3000
-TURN_BYTES = 16 << 20
+# A turn in flight takes about three times its bytes. At the end of each, one core waits for the other.
+TURN_ITEMS = 1500
+TURN_BYTES = 8 << 20
 TURN_WORK = 2000
 """Work is counted in messages listed."""
 VISIT_WORK = 10
