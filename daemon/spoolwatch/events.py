@@ -130,11 +130,6 @@ class Reading(Struct):
     """Items that were taken out of it because they are known to do harm."""
 
 
-def is_due(elapsed: float, period: float, *, in_a_hurry: bool) -> bool:
-    """Of a chore. A step that has hints leaves it to one that has none, so that no alert waits; but not for ever."""
-    return elapsed >= (2 * period if in_a_hurry else period)
-
-
 class Source(Protocol):
     def roots(self) -> list[Path]:
         """The folders whose file events are worth a turn."""

@@ -3,15 +3,15 @@
 A step that fails leaves the database as it was and this object unusable: a new one goes on from the last commit.
 """
 
-import math
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from spoolwatch.config import AnySource, Config, input_of, type_of
 from spoolwatch.detectors.clock import StreamClock
 from spoolwatch.detectors.incidents import Incidents
-from spoolwatch.events import Answer, Source, is_due
+from spoolwatch.events import Answer, Source
 from spoolwatch.history.recorder import Recorder
+from spoolwatch.pipeline.chores import Every
 from spoolwatch.pipeline.coverage import Coverage
 from spoolwatch.pipeline.feed import Feed
 from spoolwatch.pipeline.guard import Guard
@@ -32,20 +32,6 @@ _PRUNE_EVERY = 6 * 3600.0
 _ITEMS_PER_PRUNE = 250_000
 # An alert that so few items raised is live, and is committed though a source is still looking through its folders.
 FEW_ITEMS = 20
-
-
-class _Every:
-    """True at most once in a period, on a clock that cannot step."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._last = -math.inf
-
-    def __call__(self, in_a_hurry: bool) -> bool:
-        if not is_due(time.monotonic() - self._last, self._seconds, in_a_hurry=in_a_hurry):
-            return False
-        self._last = time.monotonic()
-        return True
 
 
 class Pipeline:
@@ -69,13 +55,13 @@ class Pipeline:
         self._clock = clock
         self._live = finished is None
         self._clock_warnings = WallClockWarnings()
-        self._tick_due = _Every(_TICK_EVERY)
-        self._status_due = _Every(_STATUS_EVERY)
-        self._prune_due = _Every(_PRUNE_EVERY)
+        self._tick_due = Every(_TICK_EVERY)
+        self._status_due = Every(_STATUS_EVERY)
+        self._prune_due = Every(_PRUNE_EVERY)
         self._step_length = _SHORTEST_STEP
         self._items_at_prune = 0
         self._was_behind = False
-        self._poll_due = _Every(_TICK_EVERY)
+        self._poll_due = Every(_TICK_EVERY)
         self._hinted: Collection[str] | None = None
         self._untouched: set[str] = set()
         """The streams that a step with hints has left alone so far, and need not save."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import structlog
 
-from spoolwatch.events import is_due
+from spoolwatch.pipeline.chores import Every
 from spoolwatch.service.bell import Bell
 from spoolwatch.service.watcher.inotify import MOST_WATCHES, InotifyWatch
 from spoolwatch.service.watcher.mounts import Mount, MountTable
@@ -107,7 +107,7 @@ class Watcher:
         self._hints: dict[str, dict[str | None, None]] = {}
         self._table = MountTable()
         self._lock = threading.Lock()
-        self._checked = time.monotonic()
+        self._check_due = Every(_CHECK_SECONDS)
 
     def watch(self, name: str, roots: Iterable[Path], deep: bool = True) -> None:
         """Replaces what is watched for the source. A `*` in a root matches folder names, those made later too.
@@ -121,9 +121,8 @@ class Watcher:
 
     def drain(self) -> dict[str, list[str | None]]:
         """Each source's changed paths since the last call; None where hints were lost."""
-        now = time.monotonic()
-        if is_due(now - self._checked, _CHECK_SECONDS, in_a_hurry=bool(self._hints)):
-            self._check(now)
+        if self._check_due(in_a_hurry=bool(self._hints)):
+            self._check(time.monotonic())
         with self._lock:
             hints = self._hints
             self._hints = {}
@@ -135,7 +134,6 @@ class Watcher:
         self._table.close()
 
     def _check(self, now: float) -> None:
-        self._checked = now
         self._table.refresh()
         for watches in self._watches.values():
             for watch in watches:

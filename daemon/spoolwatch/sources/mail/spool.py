@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from spoolwatch.config.spools import SpoolSettings
-from spoolwatch.events import INBOX, Filing, Mail, Reading, is_due
+from spoolwatch.events import INBOX, Filing, Mail, Reading
 from spoolwatch.sources.confined import Confined
 from spoolwatch.sources.mail.backlog import Backlog
 from spoolwatch.sources.mail.folders import Folder, Roles
@@ -211,7 +211,7 @@ class Spool(ABC):
             self._hints_lost = False
             self._rescanning = True
             self._check_all([self._top, *self._known()])
-        elif not self._finished and is_due(elapsed, _TICK_SECONDS, in_a_hurry=bool(self._hints)):
+        elif not self._finished and elapsed >= _TICK_SECONDS:
             self._tick(min(elapsed, _MINUTE))
         if self._rescanning:
             self._ticked = self._now
@@ -246,7 +246,7 @@ class Spool(ABC):
         self._ticked = self._now
         self._next_due = self._index.next_due()
         # Events tell when the top goes away. If it is a busy folder, a look each second would list it each second.
-        self._check_all(([] if self._has_events else [self._top]) + list(self._problems.to_retry()))
+        self._check_all(([] if self._has_events else [self._top]) + self._problems.to_retry())
         for path in self._sweep.next_paths(elapsed):
             if self._check(path):
                 self._scanning_for_sweep = True
@@ -254,8 +254,8 @@ class Spool(ABC):
 
     def _prune(self) -> None:
         """A page of the daily pass over the index. A store that is away may come back, so nothing is forgotten then."""
-        is_time = abs(time.time() - self._progress.pruned) > _DAY
-        if not is_time or self._problems.is_store_away() or self._why_no_store():
+        is_due = abs(time.time() - self._progress.pruned) > _DAY
+        if not is_due or self._problems.is_store_away() or self._why_no_store():
             return
         if not self._pruning:
             self._pruning = self._index.prune()
