@@ -3,7 +3,7 @@ import time
 from spoolwatch.config.loading import load_config
 from spoolwatch.events import Reading
 from spoolwatch.pipeline.step import Pipeline
-from spoolwatch.store import alerts
+from spoolwatch.store import activity, alerts
 from spoolwatch.store.database import open_scratch
 from tests.support import write_config
 
@@ -40,3 +40,17 @@ def test_a_live_alert_is_committed_while_a_source_is_still_busy(tmp_path, monkey
         monkeypatch.setattr(pipeline.streams["a"].feed.source, "read", lambda now: readings.pop(0))
         assert pipeline.step()
         assert [alerts.alert_in(line).kind for _, line in alerts.lines_after(database, 0)] == ["blind"]
+
+
+def test_steps_with_hints_put_off_the_other_sources_but_not_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    with open_scratch() as database:
+        now, pipeline = 0.0, Pipeline(database, two_sources(tmp_path))
+        pipeline.notice({})
+        pipeline.step()
+        (tmp_path / "b").write_text('{"x": 1}\n')
+        for committed in (0, 1):
+            now += 1
+            pipeline.notice({"a": [str(tmp_path / "a")]})
+            pipeline.step()
+            assert activity.tally_of(database, "b").items == committed

@@ -5,6 +5,7 @@ was delivered out of its recipient's sight, as to Junk.
 """
 
 import math
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -110,9 +111,8 @@ class MailDetector(Group):
         flagged = np.zeros(len(messages), bool)
         regimes = np.zeros(len(messages), np.int32)
         if shaped := list(classified.shapes):
-            verdicts = self._shapes.detect(
-                Records(SHAPE, np.array(list(classified.shapes.values()), float), times[shaped], False)
-            )
+            shapes = np.fromiter(chain.from_iterable(classified.shapes.values()), float).reshape(-1, len(SHAPE))
+            verdicts = self._shapes.detect(Records(SHAPE, shapes, times[shaped], False))
             anomaly[shaped] = verdicts.anomaly_score
             flagged[shaped] = verdicts.flagged
             for finding in renumbered(verdicts.findings, shaped):

@@ -1,15 +1,17 @@
 import math
+import os
 
 import numpy as np
 import pytest
 from msgspec import structs
 
+from spoolwatch import overlap
 from spoolwatch.config.spam import SpamSettings
 from spoolwatch.detectors.spam import lessons, token_journal
 from spoolwatch.detectors.spam.classifier import Classifier
 from spoolwatch.detectors.spam.labels import label_counts
-from spoolwatch.events import Lesson, Messages
-from spoolwatch.features.mail.extractor import for_fleet
+from spoolwatch.events import Lesson, Mail, Messages
+from spoolwatch.features.mail.extractor import MailExtractor, for_fleet
 from spoolwatch.models.bayes import token_counts
 from spoolwatch.state.packing import pack, unpack
 from spoolwatch.store.namespaces import scratch_namespace
@@ -179,3 +181,39 @@ def test_a_disguise_is_evidence_where_lessons_have_shown_it(namespace):
         classifier.teach(read(letter("ham", number) + b"offer"), Lesson("ham", "operator"))
     plain = classifier.table.score(read(letter("spam", 99) + b"offer").content.tokens)
     assert classifier.table.score(disguised("spam", 99).content.tokens) > plain + 0.5
+
+
+@both_models
+@pytest.mark.parametrize("piece", [1, 7, 1000])
+def test_what_is_assessed_ahead_is_what_each_message_scores_alone(namespace, monkeypatch, model, piece):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr(overlap, "PIECE", piece)
+    classifier = trained(namespace, model)
+    extractor = MailExtractor(SpamSettings(), keep_subjects=True)
+    extractor.assess_ahead = classifier.assess_ahead
+    raws = [letter(label, number) for number in range(9000, 9020) for label in ("spam", "ham")]
+    (batch,) = extractor.extract([Mail(raw, NOON, "place") for raw in [b"", *raws]])
+    empty, *messages = batch.messages
+    assert empty.content is None
+    for raw, each in zip(raws, messages, strict=True):
+        tokens = read(raw).content.tokens
+        assessment = classifier.assess(each)
+        assert assessment is each.content.assessment
+        assert np.array_equal(each.content.tokens, tokens)
+        assert (assessment.score, assessment.unseen) == classifier.table.assess(tokens)
+
+
+@pytest.mark.parametrize("by_another_process", [False, True])
+def test_a_lesson_puts_what_was_assessed_ahead_out_of_date(namespace, by_another_process):
+    classifier = trained(namespace)
+    classifier.save()
+    extractor = MailExtractor(SpamSettings(), keep_subjects=True)
+    extractor.assess_ahead = classifier.assess_ahead
+    (batch,) = extractor.extract([Mail(letter("ham", 9000), NOON, "place")])
+    (ham,) = batch.messages
+    before = classifier.assess(ham).score
+    taught = Classifier(SpamSettings(), namespace) if by_another_process else classifier
+    teach(taught, "ham", [9000], called="spam")
+    taught.save()
+    classifier.refresh()
+    assert before < classifier.assess(ham).score == classifier.table.score(ham.content.tokens)

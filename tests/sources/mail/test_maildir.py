@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from spoolwatch.sources.confined import Confined
 from spoolwatch.sources.mail.maildir import source as maildir
 from spoolwatch.sources.mail.spool import Spool
 from tests.mailstore import DAY, Maildirs, Mboxes, Reader, message, subject
@@ -254,6 +255,23 @@ def test_lost_hints_are_made_up_for_at_once(store, reader):
     store.hints.clear()
     reader.source.notice(None)
     assert len(reader.read()) == 300
+
+
+def test_a_busy_maildir_is_seldom_listed_and_what_no_event_told_of_is_still_found(store, monkeypatch):
+    for number in range(1000):
+        store.deliver("ann", f"old {number}")
+    reader = Reader(store, store.root / "ann")
+    reader.read()
+    listed = []
+    entries = Confined.entries
+    monkeypatch.setattr(Confined, "entries", lambda root, path: listed.append(path) or entries(root, path))
+    for second in range(20):
+        store.deliver("ann", f"told {second}")
+        assert len(reader.read(1)) == 1
+    assert listed.count(b"new") <= 2
+    store.deliver("ann", "untold")
+    store.hints.clear()
+    assert [subject(mail) for _ in range(60) for mail in reader.read(1)] == ["untold"]
 
 
 def test_fifty_thousand_deliveries_while_stopped_are_all_found(store, reader):

@@ -177,7 +177,7 @@ def _hash_texts(texts: bytes, bounds: Longs, words: _Wide, seen: NDArray[np.uint
 
 
 def untokenized(body: bytes, header: bytes) -> Content:
-    return Content(_NO_TOKENS, b"%b\n%b\n" % (header, body), len(header) + 1)
+    return Content(_NO_TOKENS, b"\n".join((header, body, b"")), len(header) + 1)
 
 
 def texts_of(contents: Sequence[Content]) -> Texts:
