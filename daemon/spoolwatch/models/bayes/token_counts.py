@@ -99,7 +99,7 @@ def error_of(score: float, spam: bool, margin: float = 0.0) -> float:
     return 0.5 - 0.5 * math.tanh(((score if spam else -score) - margin) / 2)
 
 
-@kernel(exact=True)
+@kernel(exact=True, inline=True)
 def _weight(ham: int, spam: int) -> int:
     return round(_WEIGHT_UNIT * math.log((spam + _PSEUDO_COUNT) / (ham + _PSEUDO_COUNT)))
 
@@ -153,9 +153,11 @@ def _assess_each_weighted(weights: NDArray[np.int16], tokens: Hashes, bounds: Lo
 def _score_without(counts: Hashes, tokens: Hashes, side: int, amount: int) -> float:
     total = 0
     size = 0
-    for token in tokens:
-        own = max(0, int(np.int64(counts[token, side])) - amount)
-        weight = _weight(counts[token, 0], own) if side else _weight(own, counts[token, 1])
+    for index in range(len(tokens)):
+        token = tokens[index]
+        ham = int(np.int64(counts[token, 0]))
+        spam = int(np.int64(counts[token, 1]))
+        weight = _weight(ham, max(0, spam - amount)) if side else _weight(max(0, ham - amount), spam)
         total += _say(token) * weight
         size += _say(token)
     return _tempered(total, size)
