@@ -18,7 +18,7 @@ from spoolwatch.detectors.spam.lessons import LessonRecord, LessonRecords, Reput
 from spoolwatch.detectors.spam.token_journal import JOURNAL_VALUES, TokenJournal
 from spoolwatch.events import Hashes, Label, Lesson, Message
 from spoolwatch.models.bayes.token_counts import WHOLE, BernoulliBayes, TokenCounts, WeightedBayes, error_of
-from spoolwatch.models.bayes.tokens import SLOTS, TOKENIZER_VERSION, Assessment, Content, TokenRuns
+from spoolwatch.models.bayes.tokens import SLOTS, TOKENIZER_VERSION, Assessment, Content, Texts, Tokenizer
 from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
 from spoolwatch.state.packing import pack, unpack
@@ -88,6 +88,7 @@ class Classifier:
         self.table: TokenCounts = (
             WeightedBayes() if settings.model == "weighted" else BernoulliBayes(settings.estimator, settings.prior)
         )
+        self._tokenizer = Tokenizer()
         self._common = namespace
         self._namespace = namespace.within(settings.model).open(CLASSIFIER)
         self._journal = TokenJournal(self.table, self._namespace.within("table"))
@@ -124,9 +125,11 @@ class Classifier:
     def label_of(self, message: Message) -> Label | None:
         return record.label if (record := self._records.get(message.identity)) else None
 
-    def assess_ahead(self, runs: TokenRuns) -> list[Assessment]:
-        """For messages that are still being extracted. Another thread may call it, while nothing is being taught."""
-        return [Assessment(score, unseen, self._revision) for score, unseen in self.table.assess_each(runs).tolist()]
+    def assess_ahead(self, texts: Texts) -> None:
+        """Gives each content its assessment. One other thread may call it, while nothing is being taught."""
+        rows = self.table.assess_each(texts, self._tokenizer).tolist()
+        for content, (score, unseen) in zip(texts.contents, rows, strict=True):
+            content.assessment = Assessment(score, unseen, self._revision)
 
     def assess(self, message: Message) -> Assessment:
         """By all that has been taught so far."""

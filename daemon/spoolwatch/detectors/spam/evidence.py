@@ -9,7 +9,7 @@ import numpy as np
 
 from spoolwatch.events import Message
 from spoolwatch.models.bayes.token_counts import TokenCounts
-from spoolwatch.models.bayes.tokens import Content, Tokenizer, word_starts
+from spoolwatch.models.bayes.tokens import Content, word_starts
 
 _LONGEST_WORD = 60
 # These hold the subject as it was sent, perhaps encoded.
@@ -17,7 +17,6 @@ _SUBJECT_FIELDS = ("subject", "thread-topic")
 # A word may come several times, in different pairs.
 _CANDIDATES = 2
 _BLANKS = bytes(range(ord(" ") + 1))
-_TOKENIZER = Tokenizer()
 
 
 def _field_at(header: bytes, start: int) -> str:
@@ -40,15 +39,16 @@ def _is_withheld(word: str, field: str, subject: str) -> bool:
 
 def weighed_words(table: TokenCounts, content: Content, for_spam: bool) -> Iterator[tuple[str, float]]:
     """The words that favour one label, the strongest first."""
-    starts = word_starts(content.text)
+    text = content.text
+    starts = word_starts(text)
     sign = 1.0 if for_spam else -1.0
-    owners = np.searchsorted(starts, _TOKENIZER.ends(content)) - 1
+    owners = np.searchsorted(starts, content.token_ends()) - 1
     weights = sign * np.bincount(owners, table.shares(content.tokens), len(starts))
     for number in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]:
         start = starts[number]
         stop = starts[number + 1] if number + 1 < len(starts) else None
-        word = content.text[start:stop].strip(_BLANKS).decode(errors="replace")
-        field = _field_at(content.text[: content.body_start], start) if start < content.body_start else ""
+        word = text[start:stop].strip(_BLANKS).decode(errors="replace")
+        field = _field_at(text[: content.body_start], start) if start < content.body_start else ""
         if content.withheld is None or not _is_withheld(word, field, content.withheld.casefold()):
             named = word if not field or word.lower() == f"{field}:" else f"{field}: {word}"
             yield named[:_LONGEST_WORD], float(sign * weights[number])

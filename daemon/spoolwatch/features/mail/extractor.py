@@ -8,7 +8,6 @@ import io
 import re
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 from msgspec import Struct, structs
@@ -24,8 +23,8 @@ from spoolwatch.features.mail.header import Header, HeaderReader
 from spoolwatch.features.mail.links import link_hosts
 from spoolwatch.features.mail.marks import is_marked_as_spam
 from spoolwatch.features.mail.mime import RefusedError
-from spoolwatch.models.bayes.tokens import Assessment, Content, Texts, Tokenizer, TokenRuns, texts_of, untokenized
-from spoolwatch.overlap import overlapped
+from spoolwatch.models.bayes.tokens import Content, Texts
+from spoolwatch.overlap import overlap
 
 _LONGEST_SHOWN = 300
 _IDENTITY_BYTES = 16
@@ -33,19 +32,16 @@ _CARRIAGE_RETURN = ord("\r")
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\n*(?:>?From (?![ \t]*:)[^\n]*\n(?=[!-9;-~]+:))?")
 _QUOTED_FROM = re.compile(rb"\n(>+)From ")
 
-_Assess = Callable[[TokenRuns], list[Assessment]]
-
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.read_header = HeaderReader()
         self.read_body = BodyReader(self.read_header)
         self.read_former_body = FormerBodyReader(self.read_header)
-        self.tokenize = Tokenizer()
 
 
 class _Parsed(Struct, gc=False):
-    """A message that waits for its tokens."""
+    """A message that waits for its content."""
 
     message: Message
     header: Header
@@ -54,28 +50,6 @@ class _Parsed(Struct, gc=False):
     body: Body
     subject: str
     former_text: bytes | None = None
-
-
-class _Piece(Struct, gc=False):
-    """Some messages of a batch, whose tokens are made together."""
-
-    messages: list[Message]
-    contents: list[Content]
-    """Theirs, and then the former ones."""
-    former: list[tuple[Message, Content]]
-    texts: Texts
-    runs: TokenRuns | None = None
-    assessments: Sequence[Assessment] = ()
-
-    def hand_out(self) -> list[Message]:
-        assert self.runs
-        for content, tokens in zip(self.contents, self.runs, strict=True):
-            content.tokens = tokens
-        for content, assessment in zip(self.contents, self.assessments, strict=False):
-            content.assessment = assessment
-        for message, content in self.former:
-            message.former_tokens = np.sort(content.tokens)
-        return self.messages
 
 
 class _LinkFinder(Struct, gc=False):
@@ -115,8 +89,8 @@ class MailExtractor:
     def __init__(self, settings: SpamSettings, keep_subjects: bool) -> None:
         self._keep_subjects = keep_subjects
         self._per_thread = _PerThread()
-        self.assess_ahead: _Assess | None = None
-        """The classifier's, if it is to score these messages: that too is then done on the second core."""
+        self.assess_ahead: Callable[[Texts], None] | None = None
+        """The classifier's, if it is to score these messages: it is run on a second core."""
 
     def extract(self, items: Sequence[Mail]) -> list[Observations]:
         """Only a message with a lesson gets an identity, since only lessons are looked up by one."""
@@ -130,13 +104,20 @@ class MailExtractor:
         return self._messages(items, identify_all=True)
 
     def _messages(self, items: Sequence[Mail], identify_all: bool) -> list[Message]:
-        # A lesson would put the assessments of all that follow it out of date.
-        assess = None if any(mail.lesson for mail in items) else self.assess_ahead
-        parse = partial(self._parse_piece, identify_all)
-        tokenize = partial(_tokenized, self._per_thread.tokenize, assess)
-        return [message for piece in overlapped(items, parse, tokenize) for message in piece.hand_out()]
+        messages: list[Message] = []
 
-    def _parse_piece(self, identify_all: bool, items: Sequence[Mail]) -> _Piece:
+        def parse(piece: Sequence[Mail]) -> Texts:
+            parsed = self._parse_piece(piece, identify_all)
+            messages.extend(parsed)
+            return Texts.of([message.content for message in parsed if message.content])
+
+        # A lesson would put the assessments of all that follow it out of date.
+        if not self.assess_ahead or any(mail.lesson for mail in items):
+            return self._parse_piece(items, identify_all)
+        overlap(items, parse, self.assess_ahead)
+        return messages
+
+    def _parse_piece(self, items: Sequence[Mail], identify_all: bool) -> list[Message]:
         """Each stage takes the whole piece, so that its code and tables stay in the processor's cache."""
         messages = [
             Message(
@@ -171,16 +152,13 @@ class MailExtractor:
                 message.find_link_hosts = _LinkFinder(mail.raw, read_header)
             if mail.filing and mail.filing.role == "unknown" and is_marked_as_spam(raw, header.body_start):
                 message.filing = structs.replace(mail.filing, marked_as_spam=True)
-        former = []
         for each in parsed:
-            if former_content := _give_content(each):
-                former.append((each.message, former_content))
+            _give_content(each)
             if self._keep_subjects:
                 each.message.subject = each.subject[:_LONGEST_SHOWN]
             else:
                 each.message.content.withheld = undisguised(each.subject.encode(), set()).decode()
-        contents = [each.message.content for each in parsed] + [content for _, content in former]
-        return _Piece(messages, contents, former, texts_of(contents))
+        return messages
 
 
 def _identity(raw: bytes, header: Header) -> bytes:
@@ -204,25 +182,17 @@ def _parse(message: Message, raw: bytes, header: Header, read_body: BodyReader) 
     return _Parsed(message, header, decoded, body, subject)
 
 
-def _give_content(parsed: _Parsed) -> Content | None:
-    """Returns the content that the first tokenizer would have read, where that is wanted and differs."""
+def _give_content(parsed: _Parsed) -> None:
     body = parsed.body
     disguises = hiding(body.hidden, len(body.text))
     text = undisguised(body.text, disguises)
     decoded = undisguised(parsed.decoded, disguises)
     if disguises:
         text = b"".join(sorted(disguises)) + text
-    parsed.message.content = untokenized(text, parsed.header.abridged + decoded)
-    if parsed.former_text is None or (parsed.former_text == text and parsed.decoded == decoded):
-        return None
-    return untokenized(parsed.former_text, parsed.header.abridged + parsed.decoded)
-
-
-def _tokenized(tokenizer: Tokenizer, assess: _Assess | None, piece: _Piece) -> _Piece:
-    piece.runs = tokenizer.runs(piece.texts)
-    if assess:
-        piece.assessments = assess(piece.runs)
-    return piece
+    parsed.message.content = Content(parsed.header.abridged + decoded, text)
+    if parsed.former_text is not None and (parsed.former_text != text or parsed.decoded != decoded):
+        former = Content(parsed.header.abridged + parsed.decoded, parsed.former_text)
+        parsed.message.former_tokens = np.sort(former.tokens)
 
 
 def for_fleet(message: Message) -> Message:

@@ -14,7 +14,7 @@ from spoolwatch.events import Floats, Hashes
 from spoolwatch.kernels import kernel
 from spoolwatch.kernels.records import Longs
 from spoolwatch.models.bayes.estimators import log_probability
-from spoolwatch.models.bayes.tokens import GRAM, KIND, SLOTS, WORD, TokenRuns
+from spoolwatch.models.bayes.tokens import GRAM, HASH, KIND, SLOTS, WORD, Room, Texts, Tokenizer, hash_text
 
 # A message that the model got wholly wrong adds this much to each of its tokens.
 WHOLE = 1 << 14
@@ -49,9 +49,9 @@ class TokenCounts(ABC):
     def assess(self, tokens: Hashes) -> tuple[float, float]:
         """The log-odds of spam, and the share of the words that the table says nothing about."""
 
-    def assess_each(self, runs: TokenRuns) -> Floats:
+    def assess_each(self, texts: Texts, tokenizer: Tokenizer) -> Floats:
         """A row for each message."""
-        return np.array([self.assess(tokens) for tokens in runs])
+        return np.array([self.assess(tokenizer.found(content)[HASH]) for content in texts.contents])
 
     @abstractmethod
     def shares(self, tokens: Hashes) -> Floats:
@@ -144,9 +144,10 @@ def _assess_weighted(weights: NDArray[np.int16], tokens: Hashes) -> tuple[float,
 
 
 @kernel
-def _assess_each_weighted(weights: NDArray[np.int16], tokens: Hashes, bounds: Longs, assessments: Floats) -> None:
-    for number in range(len(assessments)):
-        assessments[number] = _assess_weighted(weights, tokens[bounds[number] : bounds[number + 1]])
+def _assess_each_weighted(weights: NDArray[np.int16], texts: bytes, bounds: Longs, room: Room, rows: Floats) -> None:
+    for number in range(len(rows)):
+        count = hash_text(texts, bounds[2 * number], bounds[2 * number + 1], bounds[2 * number + 2], room)
+        rows[number] = _assess_weighted(weights, room.found[HASH][:count])
 
 
 @kernel
@@ -184,10 +185,10 @@ class WeightedBayes(TokenCounts):
     def assess(self, tokens: Hashes) -> tuple[float, float]:
         return _assess_weighted(self._weights, tokens)
 
-    def assess_each(self, runs: TokenRuns) -> Floats:
-        assessments = np.empty((len(runs.bounds) - 1, 2))
-        _assess_each_weighted(self._weights, runs.joined, runs.bounds, assessments)
-        return assessments
+    def assess_each(self, texts: Texts, tokenizer: Tokenizer) -> Floats:
+        rows = np.empty((len(texts.contents), 2))
+        _assess_each_weighted(self._weights, texts.joined, texts.bounds, tokenizer.room_for(texts.longest), rows)
+        return rows
 
     def shares(self, tokens: Hashes) -> Floats:
         say = np.where(tokens & GRAM, 1.0, 2.0)

@@ -5,8 +5,10 @@ Indices in the kernels are unsigned, which spares numba's test for a negative on
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import threading
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -32,7 +34,7 @@ HEADER_GRAMS = 500
 BODY_GRAMS = 600
 
 # The rows of `found`, and the columns of `words`: a hash, and where in the text it ends.
-_HASH = 0
+HASH = 0
 _END = 1
 
 _Wide = NDArray[np.uint64]
@@ -47,7 +49,6 @@ _CODES[: ord(" ") + 1] = 0
 _BEGINS_WORD = np.array([byte <= ord(" ") or 0xE3 <= byte <= 0xEF for byte in range(256)], np.uint8)
 # A byte's code is shifted out of the window after five steps.
 _GRAM_STEP = uint64(13)
-_NO_TOKENS = np.zeros(0, np.uint32)
 
 
 class Assessment(Struct, gc=False):
@@ -60,33 +61,59 @@ class Assessment(Struct, gc=False):
 
 
 class Content(Struct, gc=False):
-    """What the classifier reads of a message. All but `tokens` serves only to give readable evidence."""
+    """What the classifier reads of a message. The same word is a different token in the header and in the body."""
 
-    tokens: Hashes
-    text: bytes
-    body_start: int
+    header: bytes
+    body: bytes
     withheld: str | None = None
     """A subject whose words must not be shown."""
     assessment: Assessment | None = None
-    """If one was made along with the tokens."""
+    """If one was made ahead."""
+    _tokens: Hashes | None = None
+
+    @property
+    def text(self) -> bytes:
+        return b"\n".join((self.header, self.body, b""))
+
+    @property
+    def body_start(self) -> int:
+        return len(self.header) + 1
+
+    @property
+    def tokens(self) -> Hashes:
+        """Made when they are first asked for: most mail is assessed as it is hashed, and never needs them kept."""
+        if self._tokens is None:
+            self._tokens = _PER_THREAD.tokenizer.found(self)[HASH].copy()
+        return self._tokens
+
+    def token_ends(self) -> Hashes:
+        """Where in the text each token first ends."""
+        return np.array(_PER_THREAD.tokenizer.found(self)[_END])
 
 
 class Texts(Struct, gc=False):
-    """Of several messages, for one call of a kernel. Headers and bodies lie by turns between the bounds."""
+    """Of several messages, for one call of a kernel."""
 
+    contents: Sequence[Content]
     joined: bytes
     bounds: Longs
+    """Headers and bodies lie by turns between them."""
     longest: int
 
+    @classmethod
+    def of(cls, contents: Sequence[Content]) -> "Texts":
+        parts = [part for content in contents for part in (content.header, content.body)]
+        bounds = np.array([0, *accumulate([len(part) + 1 for part in parts])], np.int64)
+        return cls(contents, b"\n".join([*parts, b""]), bounds, 2 * max(map(len, parts), default=0) + 2)
 
-class TokenRuns(Struct, gc=False):
-    """The tokens of several messages, each between two bounds."""
 
-    joined: Hashes
-    bounds: Longs
+class Room(NamedTuple):
+    """Working memory for one text at a time."""
 
-    def __iter__(self) -> Iterator[Hashes]:
-        return (self.joined[start:stop] for start, stop in pairwise(self.bounds.tolist()))
+    words: _Wide
+    seen: NDArray[np.uint8]
+    """A bit for each slot, clear between texts."""
+    found: Hashes
 
 
 @kernel(inline=True)
@@ -102,7 +129,7 @@ def _keep(value: uint64, kind: int, end: int, seen: NDArray[np.uint8], found: Ha
     bit = token & uint64(7)
     held = uint64(seen[byte])
     seen[byte] = held | (_ONE << bit)
-    found[_HASH, count] = token
+    found[HASH, count] = token
     found[_END, count] = end
     one_if_new = (~held >> bit) & _ONE
     return count + one_if_new
@@ -125,14 +152,14 @@ def _hash_words(
     for index in range(start, stop):
         byte = text[uint64(index)]
         begins = uint64(_BEGINS_WORD[byte])
-        words[ended, _HASH] = word
+        words[ended, HASH] = word
         words[ended, _END] = index
         ended += begins & uint64(word != 0)
         word &= begins - _ONE  # all ones within a word, and zero where one begins
         word = (word << uint64(7) | word >> uint64(57)) + _CODES[byte]
     before = uint64(0)
     for number in range(ended):
-        word = words[number, _HASH] ^ salt
+        word = words[number, HASH] ^ salt
         end = words[number, _END]
         count = _keep(word, WORD, end, seen, found, count)
         count = _keep(word + before, PAIR, end, seen, found, count)
@@ -160,66 +187,52 @@ def _hash_grams(
 
 
 @kernel
-def _hash_texts(texts: bytes, bounds: Longs, words: _Wide, seen: NDArray[np.uint8], found: Hashes, runs: Longs) -> None:
-    """Fills `found`, and `runs` with its bounds. `seen` has a bit for each slot, and is left as empty as it came."""
-    count = uint64(0)
-    for number in range(len(runs) - 1):
-        start = bounds[2 * number]
-        body_start = bounds[2 * number + 1]
-        stop = bounds[2 * number + 2]
-        count = _hash_words(texts, start, body_start, _HEADER_SALT, words, seen, found, count)
-        count = _hash_grams(texts, start, body_start, _HEADER_SALT, HEADER_GRAMS, seen, found, count)
-        count = _hash_words(texts, body_start, stop, _BODY_SALT, words, seen, found, count)
-        count = _hash_grams(texts, body_start, stop, _BODY_SALT, BODY_GRAMS, seen, found, count)
-        runs[number + 1] = count
-        for token in found[_HASH, runs[number] : runs[number + 1]]:
-            seen[token >> 3] = 0
-
-
-def untokenized(body: bytes, header: bytes) -> Content:
-    return Content(_NO_TOKENS, b"\n".join((header, body, b"")), len(header) + 1)
-
-
-def texts_of(contents: Sequence[Content]) -> Texts:
-    texts = [content.text for content in contents]
-    bounds = [0]
-    for content in contents:
-        start = bounds[-1]
-        bounds += (start + content.body_start, start + len(content.text))
-    return Texts(b"".join(texts), np.array(bounds, np.int64), max(map(len, texts), default=0))
+def hash_text(text: bytes, start: int, body_start: int, stop: int, room: Room) -> int:
+    """Fills `room.found`, and returns how many tokens it holds."""
+    words, seen, found = room
+    count = _hash_words(text, start, body_start, _HEADER_SALT, words, seen, found, uint64(0))
+    count = _hash_grams(text, start, body_start, _HEADER_SALT, HEADER_GRAMS, seen, found, count)
+    count = _hash_words(text, body_start, stop, _BODY_SALT, words, seen, found, count)
+    count = _hash_grams(text, body_start, stop, _BODY_SALT, BODY_GRAMS, seen, found, count)
+    for index in range(count):
+        seen[found[HASH, index] >> 3] = 0
+    return int(np.int64(count))
 
 
 class Tokenizer:
     """Holds working memory, so each thread needs its own."""
 
     def __init__(self) -> None:
-        self._seen = np.zeros(SLOTS // 8, np.uint8)
-        self._words = np.empty((0, 2), np.uint64)
-        self._found = np.empty((2, 0), np.uint32)
+        self._room = _room_for(0)
 
     def __call__(self, body: bytes, header: bytes = b"") -> Content:
-        """The same word is a different token in the header and in the body."""
-        content = untokenized(body, header)
-        content.tokens = self.runs(texts_of([content])).joined
+        content = Content(header, body)
+        content._tokens = self.found(content)[HASH].copy()
         return content
 
-    def runs(self, texts: Texts) -> TokenRuns:
-        return self._row_of(texts, _HASH)
+    def found(self, content: Content) -> Hashes:
+        """Valid until its next use."""
+        text = content.text
+        room = self.room_for(len(text))
+        return room.found[:, : hash_text(text, 0, content.body_start, len(text), room)]
 
-    def ends(self, content: Content) -> Hashes:
-        """Where in the text each token first ends."""
-        return self._row_of(texts_of([content]), _END).joined
+    def room_for(self, length: int) -> Room:
+        if length > len(self._room.words):
+            self._room = _room_for(2 * length)
+        return self._room
 
-    def _row_of(self, texts: Texts, row: int) -> TokenRuns:
-        count = len(texts.bounds) // 2
-        if texts.longest > len(self._words):
-            self._words = np.empty((2 * texts.longest, 2), np.uint64)
-        most_tokens = 2 * len(texts.joined) + count * (HEADER_GRAMS + BODY_GRAMS) + 1
-        if most_tokens > self._found.shape[1]:
-            self._found = np.empty((2, most_tokens * 3 // 2), np.uint32)
-        bounds = np.zeros(count + 1, np.int64)
-        _hash_texts(texts.joined, texts.bounds, self._words, self._seen, self._found, bounds)
-        return TokenRuns(self._found[row, : bounds[-1]].copy(), bounds)
+
+def _room_for(length: int) -> Room:
+    found = np.empty((2, 2 * length + HEADER_GRAMS + BODY_GRAMS + 1), np.uint32)
+    return Room(np.empty((length, 2), np.uint64), np.zeros(SLOTS // 8, np.uint8), found)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.tokenizer = Tokenizer()
+
+
+_PER_THREAD = _PerThread()
 
 
 def word_starts(text: bytes) -> NDArray[np.intp]:
