@@ -158,3 +158,12 @@ NUMBERS = st.floats(-1e100, 1e100) | st.integers(-(2**53), 2**53)
 @given(st.lists(st.dictionaries(st.sampled_from("abcd"), NUMBERS, min_size=1), max_size=20))
 def test_numbers_are_those_that_the_standard_library_wrote(records):
     assert read(as_lines(*records)) == records
+
+
+def test_fields_that_are_known_to_hold_numbers_read_as_they_do_in_a_first_reading(random):
+    odd = [None, "n/a", "1,200.5", "3 ms", "word", 1e200, True, [1], 10**30]
+    records = [{"a": row, "b": row / 2, "c": -row} for row in range(4000)]
+    for row in random.integers(100, 4000, 12):
+        records[row][random.choice(["a", "b", "late"])] = odd[random.integers(len(odd))]
+    lines = as_lines(*records).splitlines(keepends=True)
+    assert rows(in_pieces(lines, [50])) == rows(in_pieces(lines, []))

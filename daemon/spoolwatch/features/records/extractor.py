@@ -203,7 +203,7 @@ class RecordExtractor:
         if file.layout.is_line_protocol:
             return influx.line_protocol_table(data, first_line, len(self._fields))
         if not file.layout.is_delimited:
-            return json.table(data, first_line, line_count)
+            return json.table(data, first_line, line_count, self._fields.holding_numbers())
         table, file.held = csv_table(data, first_line, file.layout, lines.last)
         file.held_from = first_line + line_count - count_lines(file.held) if file.held else 0
         return table
@@ -231,7 +231,7 @@ class RecordExtractor:
         table = timed.table
         columns = timed.columns
         _blank_faulty_rows(table, columns.features)
-        features = self._fields.features(columns.features, timed.decimal_comma)
+        features = self._fields.features(columns.features, table.numbers, timed.decimal_comma)
         table.reject(features.faults)
         table.reject(dict.fromkeys(_valueless_rows(features, timed.is_timed), "it has no value to score"))
         utc_offsets = np.zeros(len(table.lines))

@@ -96,8 +96,13 @@ class Fields:
         unclaimed = {name.casefold(): name for name in sorted(known - set(names))}
         return [name if name in known else unclaimed.pop(name.casefold(), name) for name in names]
 
-    def features(self, columns: dict[str, Cells], decimal_comma: Flags) -> Features:
-        """`decimal_comma` says how each row writes its numbers."""
+    def holding_numbers(self) -> set[str]:
+        """Those of which nothing more is asked than each cell's number."""
+        settled = self._numeric - self._categorical - self._known.leads.keys()
+        return set(filter(self._roles.is_only_a_number, settled))
+
+    def features(self, columns: dict[str, Cells], parsed: dict[str, Floats], decimal_comma: Flags) -> Features:
+        """`parsed` has some of `holding_numbers`. `decimal_comma` says how each row writes its numbers."""
         rows = len(decimal_comma)
         text_rows = {name: range(rows) for name in columns if self._holds_text(name)}
         switches = [switch for name, cells in columns.items() for switch in self._switches(name, cells)]
@@ -111,7 +116,7 @@ class Fields:
         numeric_starts = {arrival.name: arrival.row for arrival in arrivals if arrival.is_numeric}
         categorical_starts = {arrival.name: arrival.row for arrival in arrivals if not arrival.is_numeric}
         return Features(
-            self._values(columns, text_rows, decimal_comma, faults),
+            self._values(columns, parsed, text_rows, decimal_comma, faults),
             tuple(self._known.numeric),
             [numeric_starts.get(name, 0) for name in self._known.numeric],
             {name: self._column(name, columns, text_rows, rows) for name in self._known.categorical},
@@ -120,13 +125,20 @@ class Fields:
         )
 
     def _values(
-        self, columns: dict[str, Cells], text_rows: dict[str, range], decimal_comma: Flags, faults: Faults
+        self,
+        columns: dict[str, Cells],
+        parsed: dict[str, Floats],
+        text_rows: dict[str, range],
+        decimal_comma: Flags,
+        faults: Faults,
     ) -> Floats:
         values = np.full((len(decimal_comma), len(self._known.numeric)), np.nan)
         has_point = not decimal_comma.all()
         has_comma = decimal_comma.any()
         for index, name in enumerate(self._known.numeric):
             words = text_rows.get(name, range(0))
+            if name in parsed:
+                values[:, index] = parsed[name]
             if name not in columns or len(words) == len(values):
                 continue
             if has_point:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from spoolwatch.config.records import NO_FIELD, RecordSettings
 from spoolwatch.events import FieldRoles, UnreadableError
 from spoolwatch.features.dates import is_time_of_day
+from spoolwatch.features.records.decimals import COMMA
 from spoolwatch.features.records.table import Cells, Table
 from spoolwatch.features.records.time_fields import find_time_field
 from spoolwatch.features.records.values import is_missing, text
 
 # Where a record has several of these, the first is its time and the others are ordinary fields.
 TIME_NAMES = ("timestamp", "datetime", "time", "date")
+_DATE = "date"
 _MOST_NAMES_SHOWN = 20
 _BETWEEN_PARTS_OF_A_KEY = "/"
 
@@ -52,6 +54,11 @@ class Roles:
     def may_hold_numbers(self, name: str) -> bool:
         is_name = name.casefold() in (*self._label_names, *self._key_names)
         return not (is_name or self.is_categorical(name) or self.is_ignored(name))
+
+    def is_only_a_number(self, name: str) -> bool:
+        """Whether a numeric feature's cells are read in the plain way, and for nothing else."""
+        is_needed_as_text = self.has_role(name) or self.is_categorical(name) or name.casefold() == _DATE
+        return not (is_needed_as_text or self.is_ignored(name) or self._settings.decimal == COMMA)
 
     def find_time(self, table: Table, rows: int, found: Sequence[str], features: Container[str]) -> str | None:
         """A further field that holds the time, by the table's first rows. A known feature stays one."""
@@ -126,7 +133,7 @@ def _names(given: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:
 def _require(setting: str, given: str | None, table: Table, place: str) -> None:
     wanted = _names(given, usual=())
     if given and wanted and wanted[0] not in map(str.casefold, table.columns):
-        some = ", ".join(list(table.columns)[:_MOST_NAMES_SHOWN])
+        some = ", ".join([*table.columns, *table.numbers][:_MOST_NAMES_SHOWN])
         raise UnreadableError(f"{place}: `{setting}` is set to {given!r}, but the fields are {some}")
 
 
@@ -153,7 +160,7 @@ def _take(features: dict[str, Cells], wanted: tuple[str, ...]) -> Cells | None:
 
 def _join_dates(times: Cells, features: dict[str, Cells]) -> None:
     """Joins a time of day to the `date` field beside it."""
-    dates = next((cells for name, cells in features.items() if name.casefold() == "date"), None)
+    dates = next((cells for name, cells in features.items() if name.casefold() == _DATE), None)
     if dates is None:
         return
     for row, cell in enumerate(times):

@@ -6,9 +6,9 @@ A reading whose table would take too much memory raises `TooManyLinesError`.
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
-from spoolwatch.events import Column, Ints, TooManyLinesError
+from spoolwatch.events import Column, Floats, Ints, TooManyLinesError
 
 MOST_FIELDS = 4096
 # Rows have a cell for every field, however few they fill, so this bounds the memory of a reading.
@@ -32,6 +32,8 @@ class Table(Struct):
     """Each row's, where the format names it."""
     series_fields: tuple[str, ...] = ()
     """The columns that tell series apart, where the format says so. They are the key unless one is set."""
+    numbers: dict[str, Floats] = field(default_factory=dict)
+    """Features that are known to hold numbers, where the reader has given those in place of `columns`."""
 
     def reject(self, by_row: Faults) -> None:
         """A line keeps its first fault."""
