@@ -22,6 +22,7 @@ _SLOPE_PRICE = 0.8
 # A series that only wanders seldom has a break that explains this share of what is left over.
 _RESIDUAL_SHARE = 0.25
 _MOST_ROUNDS = 30
+_PLAIN, _BY_ROW = range(2)
 
 
 class Partition(NamedTuple):
@@ -33,41 +34,55 @@ class Partition(NamedTuple):
     """(fields, segments): 0 where a segment is level."""
 
 
-@kernel(exact=True)
+@kernel(inline=True)
 def _gain(sums: Floats, first: int, end: int, price: float) -> float:
     """The squares that a level, or a trend where that is worth its price, explains in the rows from first to end.
 
-    `sums` has two columns for each field: the running sums of its values, and of each value times its row.
+    Each row of `sums` has the running sums of each field's values, and then those of each value times its row.
     """
     rows = float(end - first)
+    middle = (first + end - 1) / 2
+    per_level = 1 / rows
+    per_tilt = 12 / max(rows * rows * rows - rows, 1.0)
+    before = sums[first]
+    after = sums[end]
     total = 0.0
-    for field in range(sums.shape[1] // 2):
-        level = sums[end, 2 * field] - sums[first, 2 * field]
-        tilt = sums[end, 2 * field + 1] - sums[first, 2 * field + 1] - level * (first + end - 1) / 2
-        total += level * level / rows + max(12 * tilt * tilt / max(rows * rows * rows - rows, 1.0) - price, 0.0)
+    for field in range(sums.shape[2]):
+        level = after[_PLAIN, field] - before[_PLAIN, field]
+        tilt = after[_BY_ROW, field] - before[_BY_ROW, field] - level * middle
+        total += level * level * per_level + max(tilt * tilt * per_tilt - price, 0.0)
     return total
 
 
 @kernel(exact=True)
-def _search(sums: Floats, shortest: int, price: float, slope_price: float, before: Ints, best: Floats) -> None:
+def _accumulate(series: Floats, units: Floats, sums: Floats) -> None:
+    for row in range(series.shape[1]):
+        for field in range(len(series)):
+            value = series[field, row] / units[field]
+            sums[row + 1, _PLAIN, field] = sums[row, _PLAIN, field] + value
+            sums[row + 1, _BY_ROW, field] = sums[row, _BY_ROW, field] + value * row
+
+
+@kernel(exact=True)
+def _search(
+    sums: Floats, grid: Ints, shortest: int, price: float, slope_price: float, before: Ints, best: Floats
+) -> None:
     """Fills in, for each grid point, the last break of the best partition up to it."""
-    rows = len(sums) - 1
-    points = len(before) - 1
-    for point in range(1, points + 1):
-        end = point * rows // points
+    for point in range(1, len(grid)):
+        end = int(grid[point])
         best[point] = -math.inf
         # The break that won a point ago stays in the running, however far back it is.
         candidate = int(before[point - 1])
         following = point - 1
         stride = 1
         while candidate >= 0:
-            first = candidate * rows // points
+            first = int(grid[candidate])
             if end - first >= shortest:
                 score = best[candidate] + _gain(sums, first, end, slope_price) - price
                 if score > best[point]:
                     best[point] = score
                     before[point] = candidate
-            if point - following > _NEAR * stride and following % (2 * stride) == 0:
+            if point - following > _NEAR * stride and following & (2 * stride - 1) == 0:
                 stride *= 2
             candidate = following
             following -= stride
@@ -93,27 +108,26 @@ def _sharpen(sums: Floats, shortest: int, price: float, slope_price: float, boun
     return kept + 1
 
 
-def partition(series: Floats, prices: Floats, shortest: int, slope_price: float = _SLOPE_PRICE) -> Partition:
-    """`prices` gives, for each field, the squares that a break in that field alone must explain."""
+def best_bounds(series: Floats, prices: Floats, shortest: int, slope_price: float = _SLOPE_PRICE) -> Ints:
+    """The bounds. `prices` gives, for each field, the squares that a break in that field alone must explain."""
     fields, rows = series.shape
-    sums = np.zeros((rows + 1, 2 * fields))
-    scaled = series / np.sqrt(prices)[:, None]
-    for field, values in enumerate(scaled):
-        sums[1:, 2 * field] = values.cumsum()
-        sums[1:, 2 * field + 1] = (values * np.arange(rows)).cumsum()
-    before = np.zeros(min(rows, _GRID) + 1, np.int32)
+    sums = np.zeros((rows + 1, 2, fields))
+    _accumulate(np.ascontiguousarray(series), np.sqrt(prices), sums)
+    steps = min(rows, _GRID)
+    grid = (np.arange(steps + 1) * rows // steps).astype(np.int32)
+    before = np.zeros(len(grid), np.int32)
     # Each further field gains a little at any break by chance.
     price = 1 + (fields - 1) * 0.6 / math.log(rows)
-    _search(sums, shortest, price, slope_price, before, np.zeros(len(before)))
+    _search(sums, grid, shortest, price, slope_price, before, np.zeros(len(before)))
     points = [len(before) - 1]
     while points[-1]:
         points.append(int(before[points[-1]]))
-    bounds = (np.array(points[::-1]) * rows // points[0]).astype(np.int32)
+    bounds = grid[points[::-1]]
     kept = _sharpen(sums, shortest if rows <= _GRID else 1, price, slope_price, bounds)
-    return fitted(series, bounds[:kept], prices, slope_price)
+    return bounds[:kept]
 
 
-def fitted(series: Floats, bounds: Ints, prices: Floats, slope_price: float = _SLOPE_PRICE) -> Partition:
+def fitted(series: Floats, bounds: Ints, prices: Floats) -> Partition:
     residuals = np.empty_like(series)
     slopes = np.zeros((len(series), len(bounds) - 1))
     for segment, (first, end) in enumerate(pairwise(bounds.tolist())):
@@ -121,7 +135,7 @@ def fitted(series: Floats, bounds: Ints, prices: Floats, slope_price: float = _S
         time = np.arange(end - first) - (end - first - 1) / 2
         tilt = part @ time
         spread = max(float(time @ time), 1e-9)
-        slopes[:, segment] = np.where(tilt**2 / spread > slope_price * prices, tilt / spread, 0)
+        slopes[:, segment] = np.where(tilt**2 / spread > _SLOPE_PRICE * prices, tilt / spread, 0)
         residuals[:, first:end] = part - part.mean(axis=1, keepdims=True) - np.outer(slopes[:, segment], time)
     return Partition(bounds, residuals, slopes)
 
@@ -190,7 +204,7 @@ def find_breaks(series: Floats) -> tuple[Partition, Floats]:
     # From too many breaks upwards: with too few, the missing ones would pass for autocorrelation.
     prices = np.maximum(significance * noise, min(1e-3 * rows, 1.0))
     for _ in range(_MOST_ROUNDS):
-        found = partition(series, prices, shortest)
+        found = fitted(series, best_bounds(series, prices, shortest), prices)
         asked = np.minimum(_prices(found, significance, noise, seasonal), ceiling)
         if (asked < 1.05 * prices).all():
             break

@@ -15,10 +15,10 @@ from spoolwatch.models.changepoint.cleaning import SEASON_PARAMETERS, cleaned, s
 from spoolwatch.models.changepoint.partition import (
     Partition,
     autocorrelation,
+    best_bounds,
     fields_sharing_noise,
     find_breaks,
     fitted,
-    partition,
 )
 from spoolwatch.models.hmm.api import HiddenMarkovModel
 from spoolwatch.models.hmm.chain import transition_matrix
@@ -120,7 +120,7 @@ def _with_changes_of_spread(series: Floats, found: Partition, prices: Floats) ->
         if end - first < 40 or not len(roots):
             continue
         price = np.full(len(roots), (3.5 * math.log(series.shape[1]) + 4) * fields_sharing_noise(roots))
-        bounds = partition(roots, price, 20, slope_price=math.inf).bounds
+        bounds = best_bounds(roots, price, 20, slope_price=math.inf)
         levels = np.log(np.add.reduceat(sizes, bounds[:-1], axis=1) / np.diff(bounds) + 1e-9)
         is_plain = abs(np.diff(levels)).max(axis=0) > math.log(_SPREAD_RATIO)
         cuts.update((first + bounds[1:-1][is_plain]).tolist())
