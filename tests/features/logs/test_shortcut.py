@@ -93,7 +93,7 @@ def test_it_changes_no_result(random, monkeypatch, cuts):
 
     def leave_all(_, chunk):
         total = chunk.count(b"\n")
-        return Remainder(total, chunk, list(range(total)), iter(()))
+        return Remainder(total, chunk, list(range(total)), iter(()), iter(()))
 
     monkeypatch.setattr(Shortcut, "apply", leave_all)
     slow, expected = readings_of(chunks)

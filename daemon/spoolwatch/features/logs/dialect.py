@@ -9,7 +9,7 @@ since early releases of Python 3.11 get `(?:…)*+` wrong. A message that no pat
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from types import MethodType
 from typing import Any, ClassVar, NamedTuple
 
@@ -37,6 +37,11 @@ class Rule(NamedTuple):
     pattern: str
     meaning: Meaning | None = None
     """None for a routine message, which is understood and gives no event."""
+
+
+def is_logged_by(daemon: str, daemons: str) -> bool:
+    """A writer that does not name its daemon may be any."""
+    return not daemon or not daemons or daemon in daemons.split()
 
 
 class Writer(Struct):
@@ -122,6 +127,10 @@ class Dialect:
         """Whether a line with no stamp of its own belongs to the entry before it, and says nothing by itself."""
         return False
 
+    def held_ids(self) -> Collection[str]:
+        """The queue ids of which it holds lines back."""
+        return ()
+
     def save(self) -> None:
         """For a dialect that keeps state of its own."""
 
@@ -130,7 +139,7 @@ class Dialect:
             self._rules[daemon] = [
                 (re.compile(rule.pattern, re.ASCII).match, rule.meaning and MethodType(rule.meaning, self))
                 for rule in self.table
-                if not daemon or not rule.daemons or daemon in rule.daemons.split()
+                if is_logged_by(daemon, rule.daemons)
             ]
         queue = f"{head.host} {instance or self.name}".lstrip()
         return Writer(self, daemon, head.program, queue, head.pid, self._rules[daemon])

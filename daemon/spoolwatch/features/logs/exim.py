@@ -6,6 +6,7 @@ A file's name says which of the three it is. Syslog does not, so there an unknow
 
 import re
 import string
+from collections.abc import Collection
 from functools import lru_cache, reduce
 from typing import cast
 
@@ -160,6 +161,9 @@ class Exim(Dialect):
     def is_continuation(self, text: str) -> bool:
         return bool(_is_continuation(text))
 
+    def held_ids(self) -> Collection[str]:
+        return self._held.entries
+
     def save(self) -> None:
         for state in (self._held, self._rejects, self._panics, self._in_syslog):
             state.save()
@@ -238,8 +242,11 @@ class Exim(Dialect):
             self.join.note(message, time, cast(Fate, fields.lastgroup), fields[fields.lastgroup or 0])
 
     def _completed(self, line: Line, fields: Fields) -> None:
-        if message := self.join.queue.find(fields["id"], line.writer.queue):
+        message = self.join.queue.find(fields["id"], line.writer.queue)
+        if message and message.deferred_by:
             self.join.give_up(message, self.time_of(line.stamp))
+        elif message:
+            self.join.remove(message)
 
     def _rejected(self, line: Line, fields: Fields) -> None:
         if not self._is_copy(line, fields, self.time_of(line.stamp), self._rejects):

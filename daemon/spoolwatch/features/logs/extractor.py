@@ -13,7 +13,6 @@ from spoolwatch.events import Lines, Observations, Rejection, Rejections, Traffi
 from spoolwatch.features.logs.dialect import Dialect, Line
 from spoolwatch.features.logs.envelope import Parts, split_lines, without_json
 from spoolwatch.features.logs.join.join import Join
-from spoolwatch.features.logs.join.messages import Delivery
 from spoolwatch.features.logs.shortcut.shortcut import Shortcut
 from spoolwatch.features.logs.stamps import StampError, Stamps
 from spoolwatch.features.logs.writers import Opened, Writers
@@ -113,22 +112,27 @@ class LogExtractor:
         return [batch for batch in batches if isinstance(batch, Traffic) or batch.rejections]
 
     def _read(self, chunk: _Chunk) -> None:
-        chunk.count, lines, indices, deliveries = self._shortcut.apply(chunk.data)
+        chunk.count, lines, indices, taken, deliveries = self._shortcut.apply(chunk.data)
         left = zip(indices, split_lines(lines), strict=True)
         index, parts = next(left, _NO_LINE)
         time_of = self._stamps.time_of
-        for at, message, stamp, delay, recipient, original, route, reply, is_hop in deliveries:
+        for at, stamp, message, action in taken:
             while index < at:
                 self._read_line(chunk, index, parts)
                 index, parts = next(left, _NO_LINE)
+            delivery = action and next(deliveries)
             try:
-                delivery = Delivery(time_of(stamp), delay, recipient, original, route, "sent", reply)
-                if is_hop:
-                    self._join.pass_directly(message, delivery)
-                else:
-                    self._join.deliver_directly(message, delivery)
+                time = time_of(stamp)
             except StampError:
                 chunk.rejected.append(at)
+                continue
+            if action is None or delivery is None:
+                message.arrived = time
+                continue
+            delivery.time = time
+            if message.arrived:
+                delivery.delay = max(time - message.arrived, 0.0)
+            action(message, delivery)
         if index < chunk.count:
             for each in chain([(index, parts)], left):
                 self._read_line(chunk, *each)

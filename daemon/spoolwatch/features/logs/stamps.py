@@ -6,6 +6,7 @@ the stamp before it, or else from when the file was written. One that names no r
 
 import re
 from contextlib import suppress
+from copy import copy
 from datetime import datetime
 
 from spoolwatch.events import LATEST_TIME
@@ -42,7 +43,9 @@ class Stamps:
         self._file_id, self._previous = self._saved
         self._written = 0.0
         self._minute = "none"
-        """The text, up to its seconds, of the latest stamp that had no zone."""
+        self._zone = ""
+        """These two are the latest stamp's text before and after its seconds."""
+        self._seconds = slice(0)
         self._minute_start = 0.0
 
     def turn_to(self, file_id: str, written: float) -> None:
@@ -54,13 +57,11 @@ class Stamps:
 
     def time_of(self, stamp: str) -> float:
         try:
-            if stamp[10] == "T" and (moment := datetime.fromisoformat(stamp)).tzinfo:
-                time = moment.timestamp()
-            elif stamp.startswith(self._minute):
-                time = self._minute_start + float(stamp[len(self._minute) :])
+            if stamp.startswith(self._minute) and stamp.endswith(self._zone):
+                time = self._minute_start + float(stamp[self._seconds])
             else:
                 time = self._work_out(stamp)
-        except (ValueError, IndexError):
+        except ValueError:
             time = self._work_out(stamp)
         if not 0 < time < LATEST_TIME:
             raise StampError
@@ -69,13 +70,10 @@ class Stamps:
 
     def peek(self, stamp: str) -> float | None:
         """The time, with no bearing on later stamps."""
-        before = self._previous, self._minute, self._minute_start
         try:
-            return self.time_of(stamp)
+            return copy(self).time_of(stamp)
         except StampError:
             return None
-        finally:
-            self._previous, self._minute, self._minute_start = before
 
     def save(self) -> None:
         latest = self._file_id, self._previous
@@ -88,12 +86,13 @@ class Stamps:
             seconds = _SECONDS.search(stamp)
             if not seconds:
                 return float(stamp)
-            minute = f"{stamp[: seconds.start()]}00{stamp[seconds.end() :]}"
-            start = self._start_of(minute)
-            if seconds.end() == len(stamp):
-                self._minute = stamp[: seconds.start()]
-                self._minute_start = start
-            return start + float(seconds[0].replace(",", "."))
+            minute = stamp[: seconds.start()]
+            zone = stamp[seconds.end() :]
+            self._minute_start = self._start_of(f"{minute}00{zone}")
+            self._minute = minute
+            self._zone = zone
+            self._seconds = slice(len(minute), -len(zone) or None)
+            return self._minute_start + float(seconds[0].replace(",", "."))
         except (ValueError, OverflowError) as error:
             raise StampError from error
 

@@ -32,6 +32,7 @@ class Writers(dict[str, Writer | None]):
 
     def __init__(self, dialects: Sequence[Dialect]) -> None:
         self._dialects = dialects
+        self.place = ""
         self.is_mentioned_in = re.compile("|".join(dialect.mention for dialect in dialects)).search
 
     def __missing__(self, head: str) -> Writer | None:
@@ -44,8 +45,12 @@ class Writers(dict[str, Writer | None]):
         return self[head]
 
     def turn_to(self, place: str) -> None:
+        self.place = place
         for dialect in self._dialects:
             dialect.place = place
+
+    def held_ids(self) -> set[str]:
+        return {queue_id for dialect in self._dialects for queue_id in dialect.held_ids()}
 
     def open(self, parts: Parts) -> Opened:
         """It stops at the first message that a dialect knows, since a sender's text in that may look like a line."""

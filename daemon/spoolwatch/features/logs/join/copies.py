@@ -5,6 +5,8 @@ login and client, and the hop between the two is no delivery. With another sende
 nobody here wrote.
 """
 
+from collections.abc import Container
+
 from spoolwatch.features.logs.join.addresses import without_verp
 from spoolwatch.features.logs.join.messages import Delivery, Message
 from spoolwatch.features.logs.join.queue import MOST_OPEN, Queue
@@ -62,8 +64,10 @@ class Copies:
         self._bound_indexes()
         self._originals[message.mark] = message
 
-    def knows(self, message_id: str) -> bool:
-        return message_id in self._originals
+    @property
+    def marks(self) -> Container[str]:
+        """Of the open messages that may yet be copied."""
+        return self._originals
 
     def inherit(self, copy: Message, original: Message) -> None:
         _take_origin(copy, original)

@@ -5,6 +5,7 @@ not seen to begin still counts for the host, but names no login.
 """
 
 import re
+from collections.abc import Container
 from zlib import crc32
 
 from spoolwatch.features.logs.join.addresses import (
@@ -99,7 +100,7 @@ class Join:
             self._release(message, delivery)
         delivery.recipient = delivery.recipient[:LONGEST_ADDRESS].lower()
         if delivery.outcome == "sent" and self.copies.is_handed_on(message, delivery):
-            self._pass_on(message, delivery)
+            self.pass_on(message, delivery)
         elif delivery.outcome == "sent" and delivery.route.may_be_a_filter and _was_discarded(delivery.reply):
             self._count_discarded(message, delivery)
         elif message.piped and self._was_piped(message, delivery):
@@ -107,31 +108,28 @@ class Join:
         else:
             waiting = message.waiting
             if self._is_first(message, delivery):
-                self._count_first(message, delivery)
+                self.count_first(message, delivery)
             else:
                 self._count_retry(message, delivery, is_first_seen=message.waiting != waiting)
 
-    def stands_alone(self, message: Message) -> bool:
-        """Whether it can be no copy, and shares nothing with an open message. It need then not be queued here."""
-        is_from_outside = message.origin != "trusted client"
-        return is_from_outside and message.id not in self.queue and not self.copies.knows(message.message_id)
+    def stand_alone(self, messages: list[Message], held_ids: Container[str]) -> list[bool]:
+        """Whether each can be no copy, and shares nothing with an open message. It need then not be queued here."""
+        open_ids = self.queue.ids
+        marks = self.copies.marks
+        return [
+            each.origin != "trusted client"
+            and each.id not in open_ids
+            and each.id not in held_ids
+            and each.message_id not in marks
+            for each in messages
+        ]
 
     def take_as_copy(self, message: Message, original: Message) -> bool:
         """Whether it is from a filter, given that it has the Message-ID of an original that stands alone."""
-        if message.origin != "trusted client" or message.sender != original.sender or message.id in self.queue:
+        if message.origin != "trusted client" or message.sender != original.sender or message.id in self.queue.ids:
             return False
         self.copies.inherit(message, original)
         return True
-
-    def deliver_directly(self, message: Message, delivery: Delivery) -> None:
-        """A successful first attempt for a message that stands alone, by a way that leads to no filter."""
-        delivery.recipient = delivery.recipient.lower()
-        self._count_first(message, delivery)
-
-    def pass_directly(self, message: Message, delivery: Delivery) -> None:
-        """The same by way of a filter, whose copy has been taken as that."""
-        delivery.recipient = delivery.recipient.lower()
-        self._pass_on(message, delivery)
 
     def expire(self, message: Message, time: float) -> None:
         if message.account:
@@ -202,19 +200,19 @@ class Join:
     def _count_discarded(self, message: Message, delivery: Delivery) -> None:
         """An account's spam is its doing though a filter has caught it. An outsider's has reached no one."""
         if message.origin in ("login", "local user"):
-            self._count_first(message, delivery)
+            self.count_first(message, delivery)
         else:
             self.events.append(step_of_delivery(message, delivery, "first", ""))
         step = self.events[-1]
         assert isinstance(step, Step)
         step.fate = "discarded"
 
-    def _pass_on(self, message: Message, delivery: Delivery) -> None:
+    def pass_on(self, message: Message, delivery: Delivery) -> None:
         step = step_of_delivery(message, delivery, "later", message.account)
         step.fate = "passed"
         self.events.append(step)
 
-    def _count_first(self, message: Message, delivery: Delivery) -> None:
+    def count_first(self, message: Message, delivery: Delivery) -> None:
         if self._archives.is_archive(message, delivery.recipient):
             mailbox = delivery.recipient if delivery.route.kind == "mailbox" and delivery.outcome == "sent" else ""
             self.events.append(step_of_delivery(message, delivery, "archive", message.account, mailbox))

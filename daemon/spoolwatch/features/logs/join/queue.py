@@ -41,10 +41,8 @@ class Queue:
         # What was open in state format 1, which knew a message only by a hash of its queue and id.
         self._hashed = StoredDict[Message](namespace.within("hashed"), Message, MOST_OPEN)
         self._by_id = self._open.entries
+        self.ids = self._by_id.keys()
         self.touch = self._open.touch
-
-    def __contains__(self, queue_id: str) -> bool:
-        return queue_id in self._by_id
 
     def add(self, message: Message) -> None:
         """In place of any that had its id in its queue."""

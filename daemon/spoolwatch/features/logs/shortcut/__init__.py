@@ -1,4 +1,4 @@
-"""A quicker way through a backlog of Postfix's log, which changes no result.
+"""A quicker way through a backlog of Postfix's or Exim's log, which changes no result.
 
 Most messages are uneventful: accepted, queued, delivered and removed within one chunk, with nothing else said of them.
 Kernels find these, so that each delivery costs one call of the join, and the rest of their lines cost none.

@@ -1,203 +1,201 @@
 """Kernels that follow each queue id through one chunk, and mark those whose whole life is there and is plain."""
 
 import hashlib
+from typing import Annotated
 
 import numpy as np
 
-from spoolwatch.features.logs.shortcut import templates as field
-from spoolwatch.features.logs.shortcut.templates import Span, Template, matches
+from spoolwatch.features.logs.shortcut.patterns import Instruction, Span, matches
 from spoolwatch.kernels import kernel
-from spoolwatch.kernels.records import Array, Bytes, Ints, Longs, Record
+from spoolwatch.kernels.records import Array, Bytes, Floats, Ints, Longs, Record
 
-# What a line is. A plain life has the first five in this order, and only a delivery may come again.
-ACCEPTED, IDENTIFIED, QUEUED, DELIVERED, REMOVED, EVENTFUL, ROUTINE, OTHER = range(8)
+# What a line is. A plain life has the five after the first in this order, and only a delivery may come again.
+# An arrival stands for the first three of those at once.
+OTHER, ACCEPTED, IDENTIFIED, QUEUED, DELIVERED, REMOVED, ARRIVED, EVENTFUL, ROUTINE = range(9)
+
+FIELDS = (
+    *("text", "message", "stamp", "id", "odd"),
+    *("client", "login", "message_id", "sender", "count", "listed"),
+    *("to", "alias", "original", "way", "delay", "reply"),
+)
+"""Of a line. `listed` are the recipients, each after a space, and `way` is all that tells a delivery's route.
+`alias` is the part of Exim's `to` that says what the address was at first.
+"""
+TEXT, MESSAGE, STAMP, ID, ODD = range(5)
+CLIENT, LOGIN, MESSAGE_ID, SENDER, COUNT, LISTED, TO, ALIAS, ORIGINAL, WAY, DELAY, REPLY = range(5, len(FIELDS))
 
 _LONGEST_ENVELOPE = 160
-_LONGEST_ID = 32
-_LONGEST_NUMBER = 9
-_BRACKET, _PARENTHESIS, _COLON, _SPACE, _DOT, _ZERO, _NINE = b"]): .09"
-_IS_IN_ID = np.array([byte < 128 and chr(byte).isalnum() for byte in range(256)])
-_MIX = np.uint64(0x100000001B3)
-_ONE = np.uint64(1)
-_TWO = np.uint64(2)
+_PARENTHESIS, _SPACE, _DOT, _ZERO, _NINE, _NEWLINE = b") .09\n"
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 # A sum of products, unlike a running hash, does not make each byte wait for the one before.
-_COLUMN_WEIGHTS = np.frombuffer(hashlib.shake_128().digest(8 * _LONGEST_ENVELOPE), np.uint64)
+_COLUMNS = 512
+_COLUMN_WEIGHTS = np.frombuffer(hashlib.shake_128().digest(8 * _COLUMNS), np.uint64)
+_AS_IT_IS = np.arange(1, 257, dtype=np.uint64)
 _WITHOUT_DIGITS = np.array([1 + (_ZERO if _ZERO <= byte <= _NINE else byte) for byte in range(256)], np.uint64)
 
 
 class Line(Record):
-    text: Span
-    message_start: int
-    role: int
-    life: int
+    role: np.int32
+    life: np.int32
     """Its number from 1, or 0 for none."""
-    to: Span
-    original: Span
-    relay: Span
-    reply: Span
-    delay: float
+    fields: Annotated[Array[Span], len(FIELDS)]
+
+
+class Form(Record):
+    """What all lines share whose envelopes differ only in their digits."""
+
+    rows: int
+    """A bit for each row of the table that its writer logs."""
+    stamp_start: int
+    stamp_end: int
+
+
+class Rule(Record):
+    role: int
+    entry: int
+    """Where its pattern begins in the program."""
 
 
 class Life(Record):
-    id_hash: np.uint64
-    id: Span
-    next_role: int
+    """But for the first two, its fields are numbers of lines."""
+
+    stage: np.int32
     is_eventful: bool
-    client: Span
-    login: Span
-    message_id: Span
-    sender: Span
-    recipients: int
-    queued_at: int
-    """Where in the chunk its line is."""
-    first_delivery_at: int
+    accepted: int
+    identified: int
+    queued: int
+    first_delivery: int
+
+
+@kernel(inline=True)
+def _hash_of(data: Bytes, start: int, end: int, values: Longs) -> int:
+    total = np.uint64(0)
+    for column in range(end - start):
+        total += _COLUMN_WEIGHTS[np.uint64(column % _COLUMNS)] * values[data[np.uint64(start + column)]]
+    return int(np.int64(total))
 
 
 @kernel
-def find_messages(data: Bytes, ends: Longs, lines: Array[Line], forms: Longs) -> None:
-    """A message follows the first `]: `. Envelopes that differ only in their digits have one form, which is never 0."""
+def find_messages(
+    data: Bytes, ends: Longs, program: Array[Instruction], envelopes: Longs, lines: Array[Line], forms: Longs
+) -> None:
+    """Gives each line a hash of its form, which stays 0 where none of the envelopes fits."""
     start = 0
     for number in range(len(lines)):
-        line = lines[number]
-        line.text.start = start
-        line.text.end = ends[number]
-        line.role = OTHER
-        form = np.uint64(0)
-        for column in range(min(ends[number] - 2 - start, _LONGEST_ENVELOPE)):
-            at = np.uint64(start + column)
-            byte = data[at]
-            if byte == _BRACKET and data[at + _ONE] == _COLON and data[at + _TWO] == _SPACE:
-                line.message_start = start + column + 3
-                forms[number] = np.int64(form >> _ONE | _ONE)
+        fields = lines[number].fields
+        fields[TEXT].start = np.int32(start)
+        fields[TEXT].end = ends[number]
+        for entry in envelopes:
+            if matches(program, entry, data, start, min(ends[number], start + _LONGEST_ENVELOPE), fields):
+                forms[number] = _hash_of(data, start, int(fields[MESSAGE].start), _WITHOUT_DIGITS)
                 break
-            form += _COLUMN_WEIGHTS[np.uint64(column)] * _WITHOUT_DIGITS[byte]
         start = ends[number] + 1
 
 
 @kernel
-def number_forms(forms: Longs, slots: Longs, numbers: Longs, firsts: Longs) -> int:
-    """Numbers the distinct forms, notes the first line of each, and returns their count. `slots` is all zeros."""
-    count = 0
-    for line in range(len(forms)):
-        slot = (forms[line] >> 8) & (len(slots) - 1)
-        while slots[slot] and forms[firsts[slots[slot] - 1]] != forms[line]:
-            slot = (slot + 1) & (len(slots) - 1)
-        if not slots[slot]:
-            firsts[count] = line
-            count += 1
-            slots[slot] = count
-        numbers[line] = slots[slot] - 1
-    return count
-
-
-@kernel(exact=True)
-def _number(data: Bytes, span: Span) -> float:
-    """-1 unless it is a few digits, with perhaps one point between them."""
-    value = 0.0
-    scale = 0.0
-    for at in range(span.start, span.end):
-        if _ZERO <= data[at] <= _NINE:
-            value = 10 * value + (data[at] - _ZERO)
-            scale *= 10
-        elif data[at] == _DOT and scale == 0 and span.start < at < span.end - 1:
-            scale = 1.0
-        else:
-            return -1.0
-    return value / max(scale, 1.0) if 0 < span.end - span.start <= _LONGEST_NUMBER else -1.0
-
-
-@kernel(inline=True)
-def _copy(target: Span, source: Span) -> None:
-    target.start = source.start
-    target.end = source.end
-
-
-@kernel(inline=True)
-def _life_of(data: Bytes, start: int, end: int, lives: Array[Life], slots: Ints, count: int) -> int:
-    """The number of the id's life, which is `count + 1` if it is new."""
-    id_hash = np.uint64(0)
-    for at in range(start, end):
-        id_hash = (id_hash ^ np.uint64(data[at])) * _MIX
-    slot = np.int64(id_hash >> np.uint64(20)) % len(slots)
-    while slots[slot] and lives[slots[slot]].id_hash != id_hash:
-        slot = (slot + 1) % len(slots)
-    if not slots[slot]:
-        slots[slot] = count + 1
-        life = lives[count + 1]
-        life.id_hash = id_hash
-        life.id.start = start
-        life.id.end = end
-    return int(slots[slot])
-
-
-@kernel(inline=True)
-def _role_of(data: Bytes, at: int, line: Line, templates: Array[Template], known: int, fields: Array[Span]) -> int:
-    for number in range(len(templates)):
-        if known >> number & 1:
-            fields[field.LOGIN].end = fields[field.LOGIN].start
-            fields[field.ORIGINAL].end = fields[field.ORIGINAL].start
-            if matches(templates[number], data, at, line.text.end, fields):
-                return templates[number].role
-    return OTHER
-
-
-@kernel(inline=True)
-def _note(data: Bytes, line: Line, life: Life, fields: Array[Span]) -> None:
-    role = line.role
-    is_further_delivery = role == DELIVERED and life.next_role == REMOVED
-    if role != life.next_role and not is_further_delivery:
-        life.is_eventful = True
-    life.next_role = role + 1
-    if role == ACCEPTED:
-        _copy(life.client, fields[field.CLIENT])
-        _copy(life.login, fields[field.LOGIN])
-    elif role == IDENTIFIED:
-        _copy(life.message_id, fields[field.MESSAGE_ID])
-    elif role == QUEUED:
-        _copy(life.sender, fields[field.SENDER])
-        life.recipients = int(_number(data, fields[field.COUNT]))
-        life.is_eventful |= life.recipients < 1
-        life.queued_at = line.text.start
-    elif role == DELIVERED:
-        _copy(line.to, fields[field.TO])
-        _copy(line.original, fields[field.ORIGINAL])
-        _copy(line.relay, fields[field.RELAY])
-        line.delay = _number(data, fields[field.DELAY])
-        life.is_eventful |= line.delay < 0
-        life.first_delivery_at = life.first_delivery_at or line.text.start
-        _copy(line.reply, fields[field.REST])
-        if data[line.reply.end - 1] == _PARENTHESIS:
-            line.reply.end -= 1
-    elif role != REMOVED:
-        life.is_eventful = True
+def hash_field(data: Bytes, lines: Array[Line], numbers: Longs, field: int, hashes: Longs) -> None:
+    for at, number in enumerate(numbers):
+        span = lines[number].fields[field]
+        hashes[at] = _hash_of(data, int(span.start), int(span.end), _AS_IT_IS)
 
 
 @kernel
-def follow(
-    data: Bytes,
-    lines: Array[Line],
-    known: Longs,
-    templates: Array[Template],
-    fields: Array[Span],
-    lives: Array[Life],
-    slots: Ints,
-) -> int:
-    """`known` has, for each line, a bit for each template that its writer logs. Returns the number of lives."""
+def number_hashes(hashes: Longs, slots: Ints, numbers: Longs, firsts: Longs) -> int:
+    """Numbers the distinct ones, notes where each is first, and returns their count. `slots` is all zeros."""
     count = 0
+    for at in range(len(hashes)):
+        slot = np.int64(np.uint64(hashes[at]) * _MIX >> np.uint64(32)) & (len(slots) - 1)
+        while slots[slot] and hashes[firsts[slots[slot] - 1]] != hashes[at]:
+            slot = (slot + 1) & (len(slots) - 1)
+        if not slots[slot]:
+            firsts[count] = at
+            count += 1
+            slots[slot] = count
+        numbers[at] = slots[slot] - 1
+    return count
+
+
+@kernel
+def read_messages(
+    data: Bytes,
+    program: Array[Instruction],
+    rules: Array[Rule],
+    forms: Array[Form],
+    form_of_line: Longs,
+    lines: Array[Line],
+) -> None:
     for number in range(len(lines)):
         line = lines[number]
-        if not known[number]:
-            continue
-        id_end = line.message_start
-        while _IS_IN_ID[data[id_end]]:
-            id_end += 1
-        has_id = 0 < id_end - line.message_start <= _LONGEST_ID and data[id_end] == _COLON
-        if not has_id or data[id_end + 1] != _SPACE:
-            if _role_of(data, line.message_start, line, templates, known[number], fields) == ROUTINE:
-                line.role = ROUTINE
-            continue
-        line.life = _life_of(data, line.message_start, id_end, lives, slots, count)
-        count = max(count, line.life)
-        line.role = _role_of(data, id_end, line, templates, known[number], fields)
-        _note(data, line, lives[line.life], fields)
-    return count
+        form = forms[form_of_line[number]]
+        fields = line.fields
+        fields[STAMP].start = np.int32(fields[TEXT].start + form.stamp_start)
+        fields[STAMP].end = np.int32(fields[TEXT].start + form.stamp_end)
+        start = int(np.int64(fields[MESSAGE].start))
+        end = int(np.int64(fields[TEXT].end))
+        for row in range(len(rules)):
+            if form.rows >> row & 1 and matches(program, rules[row].entry, data, start, end, fields):
+                line.role = np.int32(rules[row].role)
+                break
+        if fields[REPLY].start < fields[REPLY].end == end and data[end - 1] == _PARENTHESIS:
+            fields[REPLY].end = np.int32(end - 1)
+
+
+@kernel
+def follow(lines: Array[Line], numbers: Longs, life_of: Longs, lives: Array[Life]) -> None:
+    """`numbers` are the lines that have a queue id."""
+    for at, number in enumerate(numbers):
+        line = lines[number]
+        line.life = life_of[at]
+        life = lives[life_of[at]]
+        first = ACCEPTED if line.role == ARRIVED else line.role
+        is_further_delivery = first == DELIVERED and life.stage == DELIVERED
+        is_in_turn = first <= REMOVED and (first == life.stage + 1 or is_further_delivery)
+        life.is_eventful |= not is_in_turn or line.fields[ODD].end > line.fields[ODD].start
+        life.stage = np.int32(QUEUED if line.role == ARRIVED else line.role)
+        if first == ACCEPTED:
+            life.accepted = number
+        if line.fields[MESSAGE_ID].end:
+            life.identified = number
+        if life.stage == QUEUED:
+            life.queued = number
+        if first == DELIVERED and not is_further_delivery:
+            life.first_delivery = number
+
+
+@kernel(exact=True)
+def read_numbers(data: Bytes, lines: Array[Line], numbers: Longs, field: int, values: Floats) -> None:
+    """The field is a few digits with perhaps a point between them, or else is empty and counts as 0."""
+    for at, number in enumerate(numbers):
+        span = lines[number].fields[field]
+        value = 0.0
+        scale = 0.0
+        for byte in data[span.start : span.end]:
+            if byte == _DOT:
+                scale = 1.0
+            else:
+                value = 10 * value + (byte - _ZERO)
+                scale *= 10
+        values[at] = value / max(scale, 1.0)
+
+
+@kernel
+def count_spaces(data: Bytes, lines: Array[Line], numbers: Longs, field: int, counts: Longs) -> None:
+    for at, number in enumerate(numbers):
+        span = lines[number].fields[field]
+        for byte in data[span.start : span.end]:
+            counts[at] += byte == _SPACE
+
+
+@kernel
+def gather(data: Bytes, lines: Array[Line], numbers: Longs, field: int, output: Bytes) -> int:
+    """Writes the field of each of these lines, and a newline after it. Returns how many bytes that took."""
+    at = 0
+    for number in numbers:
+        span = lines[number].fields[field]
+        source = data[span.start : span.end]
+        target = output[at : at + len(source)]
+        for offset in range(len(source)):
+            target[offset] = source[offset]
+        at += len(source) + 1
+        output[at - 1] = _NEWLINE
+    return at

@@ -1,109 +1,128 @@
-"""Matches a chunk's lines against the plainest forms of Postfix's messages. One that fits none is only slower."""
+"""Takes a chunk's lines apart by their plain forms, and gives their fields by the column."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from spoolwatch.features.logs.dialect import Writer, is_logged_by
 from spoolwatch.features.logs.envelope import split_lines
-from spoolwatch.features.logs.postfix import Postfix
 from spoolwatch.features.logs.shortcut import lives as kernels
-from spoolwatch.features.logs.shortcut.lives import (
-    ACCEPTED,
-    DELIVERED,
-    EVENTFUL,
-    IDENTIFIED,
-    QUEUED,
-    REMOVED,
-    ROUTINE,
-    Life,
-    Line,
-)
-from spoolwatch.features.logs.shortcut.templates import FIELDS, Span, compiled, example_of
+from spoolwatch.features.logs.shortcut.lives import FIELDS, MESSAGE, OTHER, ROUTINE, TEXT, Form, Life, Line, Rule
+from spoolwatch.features.logs.shortcut.patterns import compiled
+from spoolwatch.features.logs.shortcut.plain import ENVELOPES, PLAIN_FORMS
 from spoolwatch.features.logs.writers import Writers
-from spoolwatch.kernels.records import Bytes, Longs
+from spoolwatch.kernels.records import Floats, Longs
 
 _MOST_FORMS = 4096
-_SENT = "delay={delay}, delays={}, dsn={}, status=sent ("
-# The plainest forms of rows in Postfix's table. Those that begin with a colon follow a queue id.
-_TABLE = (
-    (ACCEPTED, ": client={}[{client}]"),
-    (ACCEPTED, ": client={}[{client}], sasl_method={}, sasl_username={login}"),
-    (IDENTIFIED, ": message-id={message_id}"),
-    (QUEUED, ": from=<{sender}>, size={}, nrcpt={count} (queue active)"),
-    (REMOVED, ": removed"),
-    (EVENTFUL, ": to=<{}>, relay=none, " + _SENT + "{rest}"),
-    (EVENTFUL, ": to=<{}>, orig_to=<{}>, relay=none, " + _SENT + "{rest}"),
-    (EVENTFUL, ": to=<{}>, relay=local, " + _SENT + "delivered to command{rest}"),
-    (EVENTFUL, ": to=<{}>, orig_to=<{}>, relay=local, " + _SENT + "delivered to command{rest}"),
-    (DELIVERED, ": to=<{to}>, relay={relay}, " + _SENT + "{rest}"),
-    (DELIVERED, ": to=<{to}>, orig_to=<{original}>, relay={relay}, " + _SENT + "{rest}"),
-    (DELIVERED, ": to=<{to}>, relay={relay}, conn_use={}, " + _SENT + "{rest}"),
-    (ROUTINE, "connect from {rest}"),
-    (ROUTINE, "disconnect from {rest}"),
-    (ROUTINE, "lost connection after {rest}"),
-    (ROUTINE, "Anonymous TLS connection {rest}"),
-)
-_TEMPLATES = compiled(_TABLE)
-_EXAMPLES = [f"A1{example_of(text)}" if text.startswith(":") else example_of(text) for _, text in _TABLE]
+_ROWS = [(dialect, row) for dialect, forms in PLAIN_FORMS.items() for row in forms.table]
+_PROGRAM, _entries = compiled([*ENVELOPES, *(row.pattern for _, row in _ROWS)], FIELDS)
+_ENVELOPES = np.array(_entries[: len(ENVELOPES)])
+_RULES = Rule.zeros(len(_ROWS))
+_RULES["role"] = [row.role for _, row in _ROWS]
+_RULES["entry"] = _entries[len(ENVELOPES) :]
 
 
-class Form(NamedTuple):
-    """What all lines share whose envelopes differ only in their digits."""
-
-    known_templates: int = 0
-    stamp_start: int = 0
-    stamp_end: int = 0
-    daemon: str = ""
-    tag: str = ""
+class _Envelope(NamedTuple):
+    writer: Writer | None = None
+    form: tuple[int, int, int] = (0, 0, 0)
 
 
-class Parsed(NamedTuple):
-    """A chunk, with a `Line` for each of its lines and a `Life` for each of its queue ids."""
+class Distinct(NamedTuple):
+    """Some values, numbered in the order in which they first come."""
 
-    data: Bytes
-    lines: Any
-    forms: list[Form]
-    form_of_line: Longs
-    lives: Any
+    numbers: Longs
+    firsts: Longs
+    """Where each first comes."""
 
 
-class Parser:
-    """The writer of each form of envelope is found as any line's is, and must know a template for it to be tried."""
+def distinct(hashes: Longs) -> Distinct:
+    numbers = np.empty_like(hashes)
+    firsts = np.empty_like(hashes)
+    count = kernels.number_hashes(hashes, np.zeros(2 << len(hashes).bit_length(), np.int32), numbers, firsts)
+    return Distinct(numbers, firsts[:count])
+
+
+class Envelopes:
+    """The writer of each form of envelope is found as any line's is."""
 
     def __init__(self, writers: Writers) -> None:
         self._writers = writers
-        self._forms: dict[int, Form] = {}
+        self._known: dict[tuple[str, int], _Envelope] = {}
 
-    def parse(self, chunk: bytes) -> Parsed:
-        data = np.frombuffer(chunk, np.uint8)
-        ends = np.flatnonzero(data == ord("\n"))
-        lines = Line.zeros(len(ends))
+    def of(self, form: int, envelope: bytes) -> _Envelope:
+        key = self._writers.place, form  # a file's name may tell the writer
+        if key not in self._known:
+            if len(self._known) >= _MOST_FORMS:
+                self._known.clear()
+            self._known[key] = self._read(envelope)
+        return self._known[key]
+
+    def _read(self, envelope: bytes) -> _Envelope:
+        for dialect, forms in PLAIN_FORMS.items():
+            opened = self._writers.open(next(split_lines(envelope + forms.example.encode() + b"\n")))
+            stamp = opened.stamp.encode()
+            if opened.line and opened.line.writer.dialect.name == dialect and stamp and opened.message == forms.example:
+                writer = opened.line.writer
+                logged = (owner == dialect and is_logged_by(writer.daemon, row.daemons) for owner, row in _ROWS)
+                rows = sum(is_logged << number for number, is_logged in enumerate(logged))
+                start = envelope.find(stamp)
+                return _Envelope(writer, (rows, start, start + len(stamp)))
+        return _Envelope()
+
+
+class Parsed:
+    """A chunk, with a `Line` for each of its lines and a `Life` for each of its queue ids.
+
+    Its methods give one field of the lines that have these numbers.
+    """
+
+    def __init__(self, chunk: bytes, envelopes: Envelopes) -> None:
+        self._data = np.frombuffer(chunk, np.uint8)
+        self._output = np.empty_like(self._data)
+        ends = np.flatnonzero(self._data == ord("\n"))
+        self.lines = Line.zeros(len(ends))
         hashes = np.zeros(len(ends), np.int64)
-        kernels.find_messages(data, ends, lines, hashes)
-        form_of_line = np.empty_like(hashes)
-        firsts = np.empty_like(hashes)
-        form_slots = np.zeros(2 << len(hashes).bit_length(), np.int64)
-        firsts = firsts[: kernels.number_forms(hashes, form_slots, form_of_line, firsts)]
-        distinct = hashes[firsts]
-        if len(self._forms) >= _MOST_FORMS:
-            self._forms.clear()
-        for form_hash, first in zip(distinct.tolist(), firsts.tolist(), strict=True):
-            if form_hash not in self._forms:
-                self._forms[form_hash] = self._read_form(chunk[lines[first].text.start : lines[first].message_start])
-        forms = [self._forms[form_hash] for form_hash in distinct.tolist()]
-        known = np.array([form.known_templates for form in forms])[form_of_line]
-        lives = Life.zeros(len(lines) + 1)
-        slots = np.zeros(2 * len(lines) + 1, np.int32)
-        count = kernels.follow(data, lines, known, _TEMPLATES, Span.zeros(len(FIELDS)), lives, slots)
-        return Parsed(data, lines, forms, form_of_line, lives[: count + 1])
+        kernels.find_messages(self._data, ends, _PROGRAM, _ENVELOPES, self.lines, hashes)
+        self.form_of_line, firsts = distinct(hashes)
+        starts = self.lines["fields"]["start"][firsts][:, [TEXT, MESSAGE]].tolist()
+        found = [
+            envelopes.of(form, chunk[text:message])
+            for form, (text, message) in zip(hashes[firsts].tolist(), starts, strict=True)
+        ]
+        self.writers = [each.writer for each in found]
+        """By form."""
+        forms = np.array([each.form for each in found], Form.DTYPE)
+        kernels.read_messages(self._data, _PROGRAM, _RULES, forms, self.form_of_line, self.lines)
+        self.roles = self.lines["role"].copy()
+        self.lives = self._follow()
+        self.life_of_line = self.lines["life"].copy()
 
-    def _read_form(self, envelope: bytes) -> Form:
-        message = _EXAMPLES[0]
-        opened = self._writers.open(next(split_lines(envelope + message.encode() + b"\n")))
-        writer = opened.line.writer if opened.line else None
-        stamp = opened.stamp.encode()
-        if not (writer and isinstance(writer.dialect, Postfix) and stamp and opened.message == message):
-            return Form()
-        known = sum(1 << number for number, example in enumerate(_EXAMPLES) if writer.knows(example))
-        start = envelope.find(stamp)
-        return Form(known, start, start + len(stamp), writer.daemon, writer.tag)
+    def as_lines(self, numbers: Longs, field: int) -> bytes:
+        return self._output[: kernels.gather(self._data, self.lines, numbers, field, self._output)].tobytes()
+
+    def texts(self, numbers: Longs, field: int, *, lower: bool = False) -> list[str]:
+        text = self.as_lines(numbers, field).decode(errors="replace")
+        return (text.lower() if lower else text).split("\n")[:-1]
+
+    def values(self, numbers: Longs, field: int) -> Floats:
+        values = np.empty(len(numbers))
+        kernels.read_numbers(self._data, self.lines, numbers, field, values)
+        return values
+
+    def spaces(self, numbers: Longs, field: int) -> Longs:
+        counts = np.zeros_like(numbers)
+        kernels.count_spaces(self._data, self.lines, numbers, field, counts)
+        return counts
+
+    def hashes(self, numbers: Longs, field: int) -> Longs:
+        hashes = np.empty_like(numbers)
+        kernels.hash_field(self._data, self.lines, numbers, field, hashes)
+        return hashes
+
+    def _follow(self) -> Any:
+        with_id = np.flatnonzero((self.roles != OTHER) & (self.roles != ROUTINE))
+        ids = distinct(self.hashes(with_id, kernels.ID))
+        lives = Life.zeros(len(ids.firsts) + 1)
+        lives["identified"] = -1
+        kernels.follow(self.lines, with_id, ids.numbers + 1, lives)
+        return lives

@@ -3,22 +3,24 @@
 A message that might have to do with another is left too, unless the other is the one copy that a filter made of it.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import compress, repeat
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from spoolwatch.features.logs.exim_routes import read_target
 from spoolwatch.features.logs.join.copies import named_id
 from spoolwatch.features.logs.join.join import Join, from_network, set_envelope
-from spoolwatch.features.logs.join.messages import Message, Route
-from spoolwatch.features.logs.postfix import route_of
-from spoolwatch.features.logs.shortcut.lives import DELIVERED, REMOVED, ROUTINE
-from spoolwatch.features.logs.shortcut.parsing import Parsed, Parser
-from spoolwatch.features.logs.shortcut.templates import Span, as_lines, as_texts
+from spoolwatch.features.logs.join.messages import Delivery, Message
+from spoolwatch.features.logs.shortcut import lives as field
+from spoolwatch.features.logs.shortcut.lives import ARRIVED, DELIVERED, REMOVED, ROUTINE
+from spoolwatch.features.logs.shortcut.parsing import Envelopes, Parsed, distinct
+from spoolwatch.features.logs.shortcut.plain import PLAIN_FORMS
 from spoolwatch.features.logs.writers import Writers
 from spoolwatch.kernels.records import Flags, Longs
+
+Action = Callable[[Message, Delivery], None]
 
 
 class Remainder(NamedTuple):
@@ -28,119 +30,144 @@ class Remainder(NamedTuple):
     """How many lines it had."""
     lines: bytes
     indices: list[int]
-    deliveries: Iterator[tuple[int, Message, str, float, str, str, Route, str, bool]]
-    """Each one's index, message, stamp, delay, recipient, original recipient, route and reply, and if it is a hop."""
+    taken: Iterator[tuple[int, str, Message, Action | None]]
+    """The index, stamp and message of each line whose time matters. One without an action is an arrival."""
+    deliveries: Iterator[Delivery]
+    """One for each action, which lacks only its time."""
+
+
+def _objects(values: list[Any]) -> Any:
+    return np.fromiter(values, object, len(values))
 
 
 class _Lives:
-    """What each life of a chunk came to, by its number."""
+    """What the lives of a chunk came to. Arrays of flags and of messages are by the number of the life."""
 
     def __init__(self, parsed: Parsed) -> None:
-        lines = parsed.lines
-        is_whole = ~parsed.lives["is_eventful"] & (parsed.lives["next_role"] == REMOVED + 1)
-        self.is_whole: list[bool] = is_whole.tolist()
-        self.messages = _messages(parsed)
-        self.attempts = np.flatnonzero((lines["role"] == DELIVERED) & is_whole[lines["life"]])
-        self.routes, may_be_a_filter = _routes(parsed, self.attempts)
-        self.queued_at: list[int] = parsed.lives["queued_at"].tolist()
-        self.first_delivery_at: list[int] = parsed.lives["first_delivery_at"].tolist()
-        self.delivered = set(lines["life"][self.attempts[~may_be_a_filter]].tolist())
-        """Those with an attempt that can lead to no filter."""
-        self.named_ids: dict[int, set[str]] = defaultdict(set)
-        """What the replies to the other attempts name."""
-        inward = self.attempts[may_be_a_filter]
-        replies = as_texts(parsed.data, lines["reply"][inward])
-        for life, reply in zip(lines["life"][inward].tolist(), replies, strict=True):
-            self.named_ids[life].add(named_id(reply))
+        self._parsed = parsed
+        self.is_whole = ~parsed.lives["is_eventful"] & (parsed.lives["stage"] == REMOVED)
+        attempts = np.flatnonzero((parsed.roles == DELIVERED) & self.is_whole[parsed.life_of_line])
+        self.routes = np.empty(len(parsed.lines), object)
+        """By line."""
+        self.routes[attempts], is_unsettled, may_be_a_filter = _routes(parsed, attempts)
+        self.is_whole &= ~self._having(attempts[is_unsettled])
+        self._inward = attempts[may_be_a_filter]
+        self.goes_inward = self._having(self._inward)
+        """It has an attempt that may lead to a filter."""
+        self._goes_elsewhere = self._having(attempts[~may_be_a_filter])
+        self.messages = np.empty(len(parsed.lives), object)
+        self.messages[self.is_whole] = _objects(_messages(parsed, parsed.lives[self.is_whole]))
 
-    def by_message_id(self) -> Iterator[list[int]]:
-        sharing: dict[str, list[int]] = defaultdict(list)
-        for life, message in enumerate(self.messages):
-            sharing[message.message_id].append(life)
-        return (lives for message_id, lives in sharing.items() if message_id not in ("", "<>"))
+    def by_message_id(self) -> tuple[Longs, Longs, Longs]:
+        """Those that have theirs to themselves, and the first and the second of those that come in pairs."""
+        identified = np.flatnonzero(self._parsed.lives["identified"] >= 0)
+        numbers, firsts = distinct(self._parsed.hashes(self._parsed.lives["identified"][identified], field.MESSAGE_ID))
+        sharers = np.bincount(numbers)[numbers]
+        first = identified[firsts[numbers]]
+        is_second = (sharers == 2) & (first != identified)
+        return identified[sharers == 1], first[is_second], identified[is_second]
 
-    def is_handed_to(self, life: int, copy: int) -> bool:
-        if not self.is_whole[copy] or copy in self.named_ids or life in self.delivered:
-            return False
-        is_in_order = self.queued_at[life] < self.queued_at[copy] < self.first_delivery_at[life]
-        return is_in_order and self.named_ids[life] == {self.messages[copy].id}
+    def are_handed_to(self, originals: Longs, copies: Longs) -> Flags:
+        """Whether each went only to a filter, whose replies name the copy."""
+        parsed = self._parsed
+        queued = parsed.lives["queued"]
+        are_handed: Flags = (
+            (self.is_whole & ~self._goes_elsewhere)[originals]
+            & (self.is_whole & ~self.goes_inward)[copies]
+            & (queued[originals] < queued[copies])
+            & (queued[copies] < parsed.lives["first_delivery"][originals])
+        )
+        copy_of = np.zeros(len(queued), np.int64)
+        copy_of[originals[are_handed]] = copies[are_handed]
+        hops = self._inward[copy_of[parsed.life_of_line[self._inward]] > 0]
+        expected = self.messages[copy_of[parsed.life_of_line[hops]]].tolist()
+        replies = parsed.texts(hops, field.REPLY)
+        names_another = [named_id(reply) != copy.id for reply, copy in zip(replies, expected, strict=True)]
+        return are_handed & ~self._having(hops[np.array(names_another, bool)])[originals]
+
+    def _having(self, lines: Longs) -> Flags:
+        flags = np.zeros(len(self._parsed.lives), bool)
+        flags[self._parsed.life_of_line[lines]] = True
+        return flags
 
 
 class Shortcut:
     """It keeps nothing from one chunk to the next but what it knows of envelopes."""
 
     def __init__(self, writers: Writers, join: Join) -> None:
-        self._parser = Parser(writers)
+        self._envelopes = Envelopes(writers)
+        self._writers = writers
         self._join = join
 
     def apply(self, chunk: bytes) -> Remainder:
-        parsed = self._parser.parse(chunk)
-        lines = parsed.lines
+        parsed = Parsed(chunk, self._envelopes)
         lives = _Lives(parsed)
-        is_direct, is_handed_on = self._choose(lives)
-        is_taken = is_direct | is_handed_on
-        stays = is_taken[lines["life"][lives.attempts]]
-        direct = lives.attempts[stays]
-        deliveries = zip(
-            direct.tolist(),
-            map(lives.messages.__getitem__, lines["life"][direct].tolist()),
-            _stamps(parsed, direct),
-            lines["delay"][direct].tolist(),
-            as_texts(parsed.data, lines["to"][direct]),
-            as_texts(parsed.data, lines["original"][direct]),
-            compress(lives.routes, stays.tolist()),
-            as_texts(parsed.data, lines["reply"][direct]),
-            is_handed_on[lines["life"][direct]].tolist(),
+        direct, handed_on = self._choose(lives)
+        actions = np.empty(len(parsed.lives), object)
+        actions[direct] = self._join.count_first
+        actions[handed_on] = self._join.pass_on
+        is_taken = actions.astype(bool)[parsed.life_of_line]
+        is_delivery = parsed.roles == DELIVERED
+        timed = np.flatnonzero(is_taken & (is_delivery | (parsed.roles == ARRIVED)))
+        life = parsed.life_of_line[timed]
+        taken = zip(
+            timed.tolist(),
+            parsed.texts(timed, field.STAMP),
+            lives.messages[life].tolist(),
+            actions[life * is_delivery[timed]].tolist(),
             strict=True,
         )
-        left = np.flatnonzero(~is_taken[lines["life"]] & (lines["role"] != ROUTINE))
-        return Remainder(len(lines), as_lines(parsed.data, lines["text"][left]), left.tolist(), deliveries)
+        deliveries = _deliveries(parsed, lives, timed[is_delivery[timed]])
+        left = np.flatnonzero(~is_taken & (parsed.roles != ROUTINE))
+        return Remainder(len(parsed.lines), parsed.as_lines(left, field.TEXT), left.tolist(), taken, deliveries)
 
-    def _choose(self, lives: _Lives) -> tuple[Flags, Flags]:
+    def _choose(self, lives: _Lives) -> tuple[Longs, Longs]:
         """The lives whose deliveries count, and those that only went to a filter."""
-        direct = []
-        handed_on = []
-        for sharing in lives.by_message_id():
-            life = sharing[0]
-            if not (lives.is_whole[life] and self._join.stands_alone(lives.messages[life])):
-                continue
-            if len(sharing) == 1 and life not in lives.named_ids:
-                direct.append(life)
-            elif len(sharing) == 2 and lives.is_handed_to(*sharing):
-                copy = sharing[1]
-                if self._join.take_as_copy(lives.messages[copy], lives.messages[life]):
-                    direct.append(copy)
-                    handed_on.append(life)
-        numbers = np.arange(len(lives.messages))
-        return np.isin(numbers, direct), np.isin(numbers, handed_on)
+        single, originals, copies = lives.by_message_id()
+        single = single[(lives.is_whole & ~lives.goes_inward)[single]]
+        single = single[self._stand_alone(lives.messages[single])]
+        if not len(originals):
+            return single, originals
+        is_pair = lives.are_handed_to(originals, copies)
+        is_pair[is_pair] = self._stand_alone(lives.messages[originals[is_pair]])
+        pairs = lives.messages[copies[is_pair]], lives.messages[originals[is_pair]]
+        is_pair[is_pair] = list(map(self._join.take_as_copy, *pairs))
+        return np.concatenate([single, copies[is_pair]]), originals[is_pair]
+
+    def _stand_alone(self, messages: Any) -> Flags:
+        return np.array(self._join.stand_alone(messages.tolist(), self._writers.held_ids()), bool)
 
 
-def _messages(parsed: Parsed) -> list[Message]:
-    ids, clients, logins, message_ids, senders = (
-        as_texts(parsed.data, parsed.lives[name]) for name in ("id", "client", "login", "message_id", "sender")
-    )
+def _messages(parsed: Parsed, lives: Any) -> list[Message]:
+    accepted, identified, queued = (np.ascontiguousarray(lives[name]) for name in ("accepted", "identified", "queued"))
+    ids, clients, logins = (parsed.texts(accepted, each) for each in (field.ID, field.CLIENT, field.LOGIN))
     messages = list(map(from_network, ids, repeat(""), clients, logins))
-    counts = parsed.lives["recipients"].tolist()
-    for message, message_id, sender, recipients in zip(messages, message_ids, senders, counts, strict=True):
+    counts = parsed.values(queued, field.COUNT).astype(int) + parsed.spaces(queued, field.LISTED)
+    envelopes = parsed.texts(identified, field.MESSAGE_ID), parsed.texts(queued, field.SENDER), counts.tolist()
+    for message, message_id, sender, recipients in zip(messages, *envelopes, strict=True):
         message.message_id = message_id
         set_envelope(message, sender, recipients)
     return messages
 
 
-def _routes(parsed: Parsed, attempts: Longs) -> tuple[list[Route], Flags]:
-    """Each one's route, and whether that may lead to a filter."""
-    relays = as_texts(parsed.data, parsed.lines["relay"][attempts])
-    ways = list(zip(parsed.form_of_line[attempts].tolist(), relays, strict=True))
-    forms = parsed.forms
-    routes = {(form, relay): route_of(forms[form].daemon, relay, forms[form].tag) for form, relay in set(ways)}
-    inward = {way for way, route in routes.items() if route.may_be_a_filter}
-    return list(map(routes.__getitem__, ways)), np.fromiter(map(inward.__contains__, ways), bool, len(ways))
+def _routes(parsed: Parsed, attempts: Longs) -> tuple[Any, Flags, Flags]:
+    """Each one's route, whether it has none, and whether that may lead to a filter."""
+    forms = parsed.form_of_line[attempts]
+    numbers, firsts = distinct(parsed.hashes(attempts, field.WAY) + forms)
+    writers = filter(None, (parsed.writers[form] for form in forms[firsts].tolist()))
+    ways = zip(writers, parsed.texts(attempts[firsts], field.WAY), strict=True)
+    routes = [PLAIN_FORMS[writer.dialect.name].route_of(writer, way) for writer, way in ways]
+    is_unsettled = np.array([route is None for route in routes], bool)
+    may_be_a_filter = np.array([route is not None and route.may_be_a_filter for route in routes], bool)
+    return _objects(routes)[numbers], is_unsettled[numbers], may_be_a_filter[numbers]
 
 
-def _stamps(parsed: Parsed, indices: Longs) -> list[str]:
-    starts = parsed.lines["text"]["start"][indices]
-    forms = parsed.form_of_line[indices]
-    spans = Span.zeros(len(indices))
-    spans["start"] = starts + np.array([form.stamp_start for form in parsed.forms])[forms]
-    spans["end"] = starts + np.array([form.stamp_end for form in parsed.forms])[forms]
-    return as_texts(parsed.data, spans)
+def _deliveries(parsed: Parsed, lives: _Lives, attempts: Longs) -> Iterator[Delivery]:
+    recipients = parsed.texts(attempts, field.TO, lower=True)
+    originals = parsed.texts(attempts, field.ORIGINAL)
+    routes = lives.routes[attempts].tolist()
+    replies = parsed.texts(attempts, field.REPLY)
+    for at in np.flatnonzero(parsed.spaces(attempts, field.ALIAS)).tolist():
+        recipients[at], originals[at] = read_target(recipients[at], replies[at] if routes[at].kind == "mailbox" else "")
+    delays = parsed.values(attempts, field.DELAY).tolist()
+    return map(Delivery, repeat(0.0), delays, recipients, originals, routes, repeat("sent"), replies)
