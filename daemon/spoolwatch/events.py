@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias, get_args
 
@@ -336,6 +336,16 @@ class ReadAs(Struct):
     """Why nothing in it can be scored."""
 
 
+_KIND_NUMBERS: dict[type, int] = defaultdict(count().__next__)
+
+
+class Selection(NamedTuple):
+    """Some events of a batch."""
+
+    places: list[int]
+    events: list[Any]
+
+
 class Traffic(_Batch, dict=True):
     """What consecutive lines of a mail log said."""
 
@@ -347,16 +357,25 @@ class Traffic(_Batch, dict=True):
     """None of them is from the program that the source is for."""
     understanding: Understanding | None = None
 
-    def places_of(self, *kinds: type) -> list[int]:
-        """Of the events of these types, in order."""
-        return sorted(chain.from_iterable(self._places_by_kind.get(kind, ()) for kind in kinds))
+    def of(self, *kinds: type) -> Selection:
+        """The events of these types, in order."""
+        if kinds not in self._selections:
+            import numpy as np
+
+            is_wanted = np.zeros(256, bool)
+            is_wanted[[_KIND_NUMBERS[kind] for kind in kinds]] = True
+            places = np.flatnonzero(is_wanted.take(np.frombuffer(self._kinds, np.uint8))).tolist()
+            events = self.events
+            self._selections[kinds] = Selection(places, [events[at] for at in places])
+        return self._selections[kinds]
 
     @cached_property
-    def _places_by_kind(self) -> dict[type, list[int]]:
-        places = defaultdict(list)
-        for at, kind in enumerate(map(type, self.events)):
-            places[kind].append(at)
-        return places
+    def _kinds(self) -> bytes:
+        return bytes(map(_KIND_NUMBERS.__getitem__, map(type, self.events)))
+
+    @cached_property
+    def _selections(self) -> dict[tuple[type, ...], Selection]:
+        return {}
 
 
 Observations = Messages | Records | Traffic | Rejections

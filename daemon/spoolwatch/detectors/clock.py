@@ -14,6 +14,7 @@ Records pass by it, since keys need not share a clock, nor come in order: see `f
 """
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ from spoolwatch.traffic_events import TrafficEvent
 TOLERANCE = 5 * MINUTE
 # How many items are asked about a leap ahead, and how many in a row it takes to set the clock back.
 WITNESSES = 50
+
+_time_of = attrgetter("time")
 
 # What the clock makes of an item.
 _BELIEVED, _STRAY_AHEAD, _STRAY_BEHIND, _SETS_CLOCK_BACK = range(4)
@@ -238,7 +241,7 @@ class StreamClock:
             return
         clock = self._clock_of(_stream_of(batch))
         is_first = clock.time == 0
-        written = np.array([item.time for item in items], float)
+        written = np.fromiter(map(_time_of, items), float, len(items))
         times = written.clip(1.0, LATEST_TIME)
         readings = np.zeros(len(items), np.int32)
         # A spool gives each folder's new mail in order, but may find one folder's later than another's. In a fleet one

@@ -101,7 +101,7 @@ def observations_in(body: bytes) -> Observations:
 def _check_traffic(batch: Traffic) -> None:
     _require(batch.events, "it has no events")
     _require(math.isfinite(sum(event.time + event.delay for event in batch.events)), "an event has no time")
-    counts = (batch.events[at].recipients for at in batch.places_of(Sent, Bounced, Attempt))
+    counts = (event.recipients for event in batch.of(Sent, Bounced, Attempt).events)
     _require(min(counts, default=1) >= 1, "an event has no recipients")
 
 

@@ -103,8 +103,8 @@ class Packer(Detector):
         progress.latest = max(progress.latest, max(times))
         if isinstance(batch, Traffic):
             by_subject = {
-                envelopes.NOTICES: batch.places_of(Retried, Step, Refused, LoggedIn, LoginFailed, Fault),
-                envelopes.TRAFFIC: batch.places_of(Sent, Bounced, Received, Attempt),
+                envelopes.NOTICES: batch.of(Retried, Step, Refused, LoggedIn, LoginFailed, Fault).places,
+                envelopes.TRAFFIC: batch.of(Sent, Bounced, Received, Attempt).places,
             }
         elif batch.shared:
             by_subject = {envelopes.TRAFFIC: list(range(len(times)))}

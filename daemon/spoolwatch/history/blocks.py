@@ -5,39 +5,24 @@ The latest entries, too few for a block, wait in a table of their own.
 """
 
 import sqlite3
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
-from operator import attrgetter
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
 
+from spoolwatch.compat import zstd
 from spoolwatch.history.entries import Entry, Span, decode_lines, encode_lines
 from spoolwatch.store.database import Database
 from spoolwatch.traffic_events import Refused, Step
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 BLOCK_ENTRIES = 2048
 _COMPRESSION: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,
 }
-# Three bits of one word for each term: about one block in a hundred is opened in vain.
-_TERMS_PER_WORD = 4
 _WORD_BYTES = 8
-
-_SHARED_FIELDS = ("queue_id", "message_id", "client", "account", "sender", "recipient")
-_TERMS_OF = {
-    Step: attrgetter(*_SHARED_FIELDS, "first_id", "original", "mailbox"),
-    Refused: attrgetter(*_SHARED_FIELDS),
-}
 
 
 class _Block(NamedTuple):
@@ -47,43 +32,41 @@ class _Block(NamedTuple):
     bloom_filter: bytes
 
 
-def terms_of(entry: Entry) -> tuple[str, ...]:
-    """What it can be found by."""
-    getter = _TERMS_OF.get(type(entry))
-    return getter(entry) if getter else ()
+def terms_of(entries: Sequence[Entry]) -> str:
+    """What they can be found by, each with a newline after it."""
+    terms = [
+        f"{each.queue_id}\n{each.message_id}\n{each.client}\n{each.account}\n{each.sender}\n{each.recipient}\n"
+        f"{each.first_id}\n{each.original}\n{each.mailbox}\n"
+        for each in entries
+        if type(each) is Step
+    ]
+    if len(terms) < len(entries):
+        terms += [
+            f"{each.queue_id}\n{each.message_id}\n{each.client}\n{each.account}\n{each.sender}\n{each.recipient}\n"
+            for each in entries
+            if type(each) is Refused
+        ]
+    return "".join(terms)
 
 
-def _bits_of(hashes: Any) -> Any:
+def bits_of(hashes: Any) -> Any:
     """For one hash, or an array of them. What is left of a hash chooses the word."""
     return 1 << (hashes & 63) | 1 << (hashes >> 6 & 63) | 1 << (hashes >> 12 & 63)
 
 
-def _word_of(hashes: Any, words: int) -> Any:
+def word_of(hashes: Any, words: int) -> Any:
     return (hashes >> 18) % words
 
 
-def _bloom_filter(entries: Sequence[Entry]) -> bytes:
-    import numpy as np
-
-    terms: set[str] = set()
-    for kind, getter in _TERMS_OF.items():
-        terms.update(chain.from_iterable(map(getter, [entry for entry in entries if type(entry) is kind])))
-    hashes = np.fromiter(map(crc32, map(str.encode, terms)), np.uint64, len(terms))
-    words = np.zeros(len(terms) // _TERMS_PER_WORD + 1, "<u8")
-    np.bitwise_or.at(words, _word_of(hashes, len(words)), _bits_of(hashes))
-    return words.tobytes()
-
-
 def _may_hold(bloom_filter: bytes, term_hash: int, bits: int) -> bool:
-    at = _WORD_BYTES * _word_of(term_hash, len(bloom_filter) // _WORD_BYTES)
+    at = _WORD_BYTES * word_of(term_hash, len(bloom_filter) // _WORD_BYTES)
     return int.from_bytes(bloom_filter[at : at + _WORD_BYTES], "little") & bits == bits
 
 
-def add_block(database: Database, source: str, day: int, span: Span, entries: Sequence[Entry]) -> int:
-    """Returns its size in bytes."""
-    bloom_filter = _bloom_filter(entries)
+def add_block(database: Database, source: str, day: int, entries: Sequence[Entry], bloom_filter: bytes) -> int:
+    """The entries are in order of time. Returns its size in bytes."""
     lines = zstd.compress(encode_lines(entries), options=_COMPRESSION)
-    row = (source, day, span.since, span.until, bloom_filter)
+    row = (source, day, entries[0].time, entries[-1].time, bloom_filter)
     block_id = database.execute("INSERT INTO history_blocks VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
     database.execute("INSERT INTO history_lines VALUES (?, ?)", (block_id, lines))
     return len(bloom_filter) + len(lines)
@@ -91,6 +74,10 @@ def add_block(database: Database, source: str, day: int, span: Span, entries: Se
 
 def add_recent(database: Database, source: str, entries: Sequence[Entry]) -> None:
     database.execute("INSERT INTO history_recent VALUES (?, ?)", (source, encode_lines(entries)))
+
+
+def count_recent(database: Database) -> int:
+    return sum(lines.count(b"\n") for (lines,) in database.execute("SELECT lines FROM history_recent"))
 
 
 def recent_entries(database: Database) -> dict[str, list[Entry]]:
@@ -146,7 +133,7 @@ class Search:
         """A block's worth at a time, each in the order of the log."""
         yield _having(span.select(self._recent), terms)
         hashes = {term: crc32(term.encode()) for term in terms}
-        probes = [(term, term_hash, _bits_of(term_hash)) for term, term_hash in hashes.items()]
+        probes = [(term, term_hash, bits_of(term_hash)) for term, term_hash in hashes.items()]
         for block in self._blocks:
             if block.last < span.since or block.first >= span.until:
                 continue
@@ -156,4 +143,4 @@ class Search:
 
 
 def _having(entries: list[Entry], terms: set[str]) -> list[Entry]:
-    return [entry for entry in entries if not terms.isdisjoint(terms_of(entry))]
+    return [entry for entry in entries if not terms.isdisjoint(terms_of([entry]).split("\n")[:-1])]

@@ -1,8 +1,10 @@
 """What the history keeps of a log's events, and the periods that it files them under."""
 
 import sqlite3
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +16,7 @@ ENTRY_TYPES = (Step, Refused, LoggedIn, LoginFailed, Fault)
 HOUR = 3600
 DAY = 24 * HOUR
 
+time_of = attrgetter("time")
 encode_lines = msgspec.json.Encoder().encode_lines
 _decoder = msgspec.json.Decoder(Entry)
 _counts_decoder = msgspec.msgpack.Decoder(dict[str, int])
@@ -50,6 +53,17 @@ def decode_counts(packed: bytes) -> dict[str, int]:
 
 def hour_of(time: float) -> int:
     return int(time // HOUR) * HOUR
+
+
+def by_hour(entries: list[Entry]) -> Iterator[tuple[int, list[Entry]]]:
+    """Both the hours and their entries are in order of time."""
+    entries = sorted(entries, key=time_of)
+    start = 0
+    while start < len(entries):
+        hour = hour_of(entries[start].time)
+        end = bisect_left(entries, hour + HOUR, start, key=time_of)
+        yield hour, entries[start:end]
+        start = end
 
 
 def day_of(hour: int) -> int:

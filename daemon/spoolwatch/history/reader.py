@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from spoolwatch.history import blocks
-from spoolwatch.history.entries import HOUR, Entry, Span, day_of, decode_counts, hour_of
+from spoolwatch.history.entries import HOUR, Entry, Span, by_hour, day_of, decode_counts, hour_of
 from spoolwatch.history.topics import SEPARATOR, Counts, Topic, add_to, counts_of
 from spoolwatch.store.database import Database
 
@@ -29,11 +29,8 @@ class _Hour(NamedTuple):
     totals: dict[str, int]
 
 
-def _by_hour(entries: list[Entry]) -> dict[int, Counts]:
-    hours = defaultdict(list)
-    for entry in entries:
-        hours[hour_of(entry.time)].append(entry)
-    return {hour: counts_of(of_hour) for hour, of_hour in hours.items()}
+def _hourly_counts(entries: list[Entry]) -> dict[int, Counts]:
+    return {hour: counts_of(of_hour) for hour, of_hour in by_hour(entries)}
 
 
 def _of_name(counts: Mapping[str, int], name: str | None) -> Mapping[str, int]:
@@ -51,6 +48,7 @@ class History:
         self.recent = list(chain.from_iterable(blocks.recent_entries(database).values()))
         self.days = list(map(_Day._make, database.execute("SELECT day, first, last FROM history_days ORDER BY day")))
         self.search = blocks.Search(database, self.recent)
+        self._named_counts: dict[tuple[int, Topic, str], Mapping[str, int]] = {}
 
     @cached_property
     def extent(self) -> Span | None:
@@ -69,27 +67,30 @@ class History:
         return self.period(EVER).totals_by_hour()
 
     def count_on(self, day: int, topic: Topic, name: str) -> int:
-        recent = (counts.get(topic, Counter()) for hour, counts in self._recent_counts.items() if day_of(hour) == day)
+        recent = (counts.get(topic, Counter()) for hour, counts in self.recent_counts.items() if day_of(hour) == day)
         parts = [self.counted_on(day, topic, name), *(_of_name(counts, name) for counts in recent)]
         return sum(sum(counts.values()) for counts in parts)
 
     def counted_on(self, day: int, topic: Topic, name: str | None) -> Mapping[str, int]:
-        """Without what is recent."""
+        """Without what is recent. Those of a name are kept, since one answer asks for them several times."""
         query = "SELECT key, count FROM history_counts WHERE day = ? AND topic = ?"
         if name is None:
             return dict(self.database.execute(query, (day, topic)))
-        rows = self.database.execute(f"{query} AND key >= ? AND key < ?", (day, topic, name, name + _AFTER_SEPARATOR))
-        return _of_name(dict(rows), name)
+        if (day, topic, name) not in self._named_counts:
+            bounds = name, name + _AFTER_SEPARATOR
+            rows = self.database.execute(f"{query} AND key >= ? AND key < ?", (day, topic, *bounds))
+            self._named_counts[day, topic, name] = _of_name(dict(rows), name)
+        return self._named_counts[day, topic, name]
 
     def has_name(self, topic: Topic, name: str) -> bool:
-        if any(_of_name(counts.get(topic, {}), name) for counts in self._recent_counts.values()):
+        if any(_of_name(counts.get(topic, {}), name) for counts in self.recent_counts.values()):
             return True
         return any(self.counted_on(each.day, topic, name) for each in reversed(self.days))
 
     def names(self, topic: Topic, prefix: str = "", most_days: int | None = None) -> set[str]:
         """Those that begin so, of the latest days."""
         keys = {
-            key for counts in self._recent_counts.values() for key in counts.get(topic, ()) if key.startswith(prefix)
+            key for counts in self.recent_counts.values() for key in counts.get(topic, ()) if key.startswith(prefix)
         }
         query = "SELECT key FROM history_counts WHERE day = ? AND topic = ? AND key >= ? AND key < ?"
         for each in self.days[::-1][:most_days]:
@@ -97,8 +98,8 @@ class History:
         return {key.partition(SEPARATOR)[0] for key in keys}
 
     @cached_property
-    def _recent_counts(self) -> dict[int, Counts]:
-        return _by_hour(self.recent)
+    def recent_counts(self) -> dict[int, Counts]:
+        return _hourly_counts(self.recent)
 
     def period(self, span: Span) -> "Period":
         return Period(self, span)
@@ -113,15 +114,17 @@ class Period:
         self._execute = history.database.execute
         self._whole_days = []
         self._whole_hours: list[Span] = []
-        loose = span.select(history.recent)
+        recent = span.select(history.recent)
+        edges: list[Entry] = []
         for day, first, last in history.days:
             if span.since <= first and last < span.until:
                 self._whole_days.append(day)
             elif span.since <= last and first < span.until:
                 part = Span(max(span.since, hour_of(first)), min(span.until, hour_of(last) + HOUR))
                 for edge in self._take_whole_hours(part, is_to_the_end=last < span.until):
-                    loose += blocks.entries_in(history.database, edge)
-        self._loose = _by_hour(loose)
+                    edges += blocks.entries_in(history.database, edge)
+        is_only_recent = not edges and len(recent) == len(history.recent)
+        self._loose = history.recent_counts if is_only_recent else _hourly_counts(recent + edges)
 
     def _take_whole_hours(self, part: Span, is_to_the_end: bool) -> list[Span]:
         """Returns what is left at either end."""

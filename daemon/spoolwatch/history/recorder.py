@@ -1,25 +1,23 @@
 """Writes the history, inside the pipeline's transaction, and keeps it within its age and its size."""
 
 import math
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from itertools import groupby, repeat
-from operator import attrgetter
 
 import msgspec
 
 from spoolwatch.config.history import HistorySettings
 from spoolwatch.events import Traffic
 from spoolwatch.history import blocks
-from spoolwatch.history.entries import ENTRY_TYPES, HOUR, Entry, Span, day_of, decode_counts, hour_of
+from spoolwatch.history.bloom import bloom_filter
+from spoolwatch.history.entries import ENTRY_TYPES, Entry, Span, by_hour, day_of, decode_counts, time_of
 from spoolwatch.history.topics import Topic, add_to, counts_of
 from spoolwatch.store.database import Database
 from spoolwatch.traffic_events import Fault, Refused, Step
 
 # Of a row of counts, besides its key.
 _ROW_BYTES = 24
-_time_of = attrgetter("time")
 
 
 def _identity(entry: Entry) -> Hashable:
@@ -43,14 +41,14 @@ class Recorder:
         self._database = database
         self._settings = settings
         self._waiting: dict[str, list[Entry]] = defaultdict(list)
-        self._stored_recent = sum(map(len, blocks.recent_entries(database).values()))
+        self._stored_recent = blocks.count_recent(database)
         self._day_counts: dict[tuple[int, Topic], dict[str, int]] = defaultdict(dict)
         self._bytes_added: Counter[int] = Counter()
 
     def add(self, source: str, batch: Traffic, now: float) -> None:
         if not self._settings.enabled:
             return
-        entries = list(map(batch.events.__getitem__, batch.places_of(*ENTRY_TYPES)))
+        entries = batch.of(*ENTRY_TYPES).events
         if entries and batch.history:
             entries = self._unrecorded(source, entries, now)
         if entries:
@@ -90,7 +88,7 @@ class Recorder:
         """A source that is renamed, or moved from a file to the journal, reads again what is here already."""
         if self._stored_recent or self._waiting.keys() - {source}:
             self._file(now)
-        span = Span(int(min(map(_time_of, entries))), int(max(map(_time_of, entries))) + 1)
+        span = Span(int(min(map(time_of, entries))), int(max(map(time_of, entries))) + 1)
         recorded = set(map(_identity, blocks.entries_in(self._database, span, but_for_source=source)))
         return [entry for entry in entries if _identity(entry) not in recorded] if recorded else entries
 
@@ -103,8 +101,7 @@ class Recorder:
             by_source[source] += entries
         self._waiting.clear()
         for source, entries in by_source.items():
-            entries.sort(key=_time_of)
-            for day, hours in groupby(_by_hour(entries), lambda each: day_of(each[0])):
+            for day, hours in groupby(by_hour(entries), lambda each: day_of(each[0])):
                 of_day = []
                 for hour, of_hour in hours:
                     self._count(day, hour, of_hour)
@@ -129,8 +126,8 @@ class Recorder:
         length = math.ceil(len(entries) / max(round(len(entries) / blocks.BLOCK_ENTRIES), 1))
         for start in range(0, len(entries), length):
             block = entries[start : start + length]
-            span = Span(block[0].time, block[-1].time)
-            self._bytes_added[day] += blocks.add_block(self._database, source, day, span, block)
+            terms = bloom_filter(blocks.terms_of(block))
+            self._bytes_added[day] += blocks.add_block(self._database, source, day, block, terms)
         self._database.execute(
             """INSERT INTO history_days (day, first, last, stored) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
             SET first = min(first, excluded.first), last = max(last, excluded.last), stored = excluded.stored""",
@@ -140,10 +137,11 @@ class Recorder:
     def _save_days(self) -> None:
         connection = self._database.connection
         for (day, topic), counts in self._day_counts.items():
+            keys = sorted(counts)  # as the table is
             connection.executemany(
                 """INSERT INTO history_counts VALUES (?, ?, ?, ?)
                 ON CONFLICT DO UPDATE SET count = count + excluded.count""",
-                zip(repeat(day), repeat(topic), counts, counts.values()),
+                zip(repeat(day), repeat(topic), keys, map(counts.get, keys)),
             )
         self._day_counts.clear()
         connection.executemany(
@@ -173,13 +171,3 @@ class Recorder:
         if not self._settings.enabled:
             execute("DELETE FROM history_recent")
         execute(f"PRAGMA secure_delete = {was_secure}")
-
-
-def _by_hour(entries: list[Entry]) -> Iterable[tuple[int, list[Entry]]]:
-    """They are in order of time."""
-    start = 0
-    while start < len(entries):
-        hour = hour_of(entries[start].time)
-        end = bisect_left(entries, hour + HOUR, start, key=_time_of)
-        yield hour, entries[start:end]
-        start = end

@@ -13,6 +13,7 @@ from spoolwatch.config import Config, input_of, type_of
 from spoolwatch.config.spam import SpamSettings
 from spoolwatch.detectors.clock import StreamClock
 from spoolwatch.events import Lesson, Lines, Mail, Messages, Records, Traffic
+from spoolwatch.history.bloom import bloom_filter
 from spoolwatch.pipeline.parts import Parts
 from spoolwatch.store.database import Database, open_scratch
 
@@ -55,6 +56,8 @@ def _try_out(sample: _Sample, database: Database, config: Config, detects: bool)
     for batch in batches:
         if isinstance(batch, Messages | Records | Traffic):
             detector.detect(batch)
+        if isinstance(batch, Traffic):
+            bloom_filter("")
     detector.tick(_NOON + 7200)
     detector.status()
 

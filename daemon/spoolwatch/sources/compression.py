@@ -7,15 +7,11 @@ import bz2
 import gzip
 import lzma
 import re
-import sys
 import zlib
 from collections.abc import Callable
 from typing import IO, Protocol
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from spoolwatch.compat import zstd
 
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 

@@ -88,17 +88,17 @@ class DeliveryDetector(Detector):
 
     def detect(self, batch: Traffic) -> Verdicts:
         self._findings = []
-        places = batch.places_of(Attempt, Retried)
+        places, events = batch.of(Attempt, Retried)
         providers = self._providers.entries
+        touch = self._providers.touch
         everyone = self._all
-        for item in places:
-            event = batch.events[item]
+        for item, event in zip(places, events, strict=True):
             provider = providers.get(event.provider) or self._add(event)
-            self._providers.touch(event.provider)
+            touch(event.provider)
             if type(event) is Attempt and not event.is_retry:
-                provider.attempts += 1
+                provider.attempts += 1.0
                 if not provider.is_local:
-                    everyone.attempts += 1
+                    everyone.attempts += 1.0
             if event.outcome != "sent" or provider.runs or (everyone.runs and not provider.is_local):
                 self._item = item
                 self._weigh(event, provider)

@@ -123,8 +123,8 @@ class FaultDetector(Detector):
     def detect(self, batch: Traffic) -> Verdicts:
         if batch.events:
             self._surges.begin_at(batch.events[0].time)
-        places = batch.places_of(Fault, Refused)
-        complaints = [(at, complaint) for at in places if (complaint := _complaint(batch.events[at]))]
+        told = zip(*batch.of(Fault, Refused), strict=True)
+        complaints = [(at, complaint) for at, event in told if (complaint := _complaint(event))]
         if not complaints:
             return Verdicts()
         events = Occurrence.zeros(len(complaints))

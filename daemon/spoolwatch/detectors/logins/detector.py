@@ -92,8 +92,7 @@ class LoginDetector(Detector):
     def detect(self, batch: Traffic) -> Verdicts:
         findings = []
         guesses = []
-        for item in batch.places_of(Sent, LoggedIn, LoginFailed, Refused):
-            event = batch.events[item]
+        for item, event in zip(*batch.of(Sent, LoggedIn, LoginFailed, Refused), strict=True):
             if type(event) is LoginFailed:
                 if self._note_failure(event):
                     guesses.append(item)
@@ -166,16 +165,15 @@ class LoginDetector(Detector):
     def _enter(self, event: Sent | LoggedIn) -> Finding | None:
         time = event.time
         profile = self._profiles.of(event.key, time)
-        is_sent = type(event) is Sent
         if type(event) is Sent and (event.sender != event.key or not profile.domains):
             event.is_forged = self._profiles.is_forged(event.key, profile, event.sender.rpartition("@")[2], time)
-        if event.client == "local" or is_inside(event.client):
-            return None
         place = place_of(event.client)
+        if place.is_here:
+            return None
         is_first = place.network not in profile.networks
         visit = self._profiles.visit(event.key, profile, place, time)
         if not visit.is_still_foreign:
-            if is_sent:
+            if type(event) is Sent:
                 profile.sent_from_home = time
             return None
         if type(event) is Sent:

@@ -7,7 +7,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -31,13 +30,15 @@ _HOSTS_POOL = 8
 _ACCOUNTS_FOR_A_POOL = 3
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     """Where a client is."""
 
     network: str
     """Its /24, or for IPv6 its /48."""
     range: str
     """Its /16, or its /32."""
+    is_here: bool
+    """It is a local user, or on this host or a private network."""
 
 
 class Visit(Struct, array_like=True, gc=False):
@@ -106,15 +107,21 @@ _HOST = "host"
 
 @lru_cache(maxsize=16_384)
 def place_of(client: str) -> Place:
+    is_here = client == "local" or is_inside(client)
     if "." in client:
         network = client.rpartition(":")[2].rpartition(".")[0]
-        return Place(network, network.rpartition(".")[0])
+        return Place(network, network.rpartition(".")[0], is_here)
     groups = client.split(":")
-    return Place(":".join(groups[:3]), ":".join(groups[:2]))
+    return Place(":".join(groups[:3]), ":".join(groups[:2]), is_here)
 
 
 def _range_of(network: str) -> str:
     return network.rpartition("." if "." in network else ":")[0]
+
+
+def _visits_in_range(profile: Profile, place: Place) -> list[Visit]:
+    start = place.range  # which is quicker to ask first
+    return [visit for name, visit in profile.networks.items() if name.startswith(start) and _range_of(name) == start]
 
 
 def _worth(entry: tuple[str, Visit]) -> float:
@@ -157,8 +164,8 @@ class Profiles:
         """Whether the account, or enough of its colleagues, come from there or from near it."""
         if visit := profile.networks.get(place.network):
             return visit.is_its_owners(time)
-        near = [each for name, each in profile.networks.items() if _range_of(name) == place.range]
-        if sum(each.is_its_owners(time) for each in near) >= _OWN_POOL:
+        near = _visits_in_range(profile, place)
+        if near and sum(each.is_its_owners(time) for each in near) >= _OWN_POOL:
             return True
         if self.is_used_by_several(place, time):
             return True
@@ -178,13 +185,13 @@ class Profiles:
         return any(use and since - WEEK < use.last <= since for use in shared)
 
     def is_first_in_range(self, profile: Profile, place: Place) -> bool:
-        return sum(_range_of(network) == place.range for network in profile.networks) == 1
+        return len(_visits_in_range(profile, place)) == 1
 
     def learn(self, sendings: Iterable[Sent]) -> None:
         for sent in sendings:
             profile = self.of(sent.key, sent.time)
             self.is_forged(sent.key, profile, sent.sender.rpartition("@")[2], sent.time)
-            if sent.client != "local" and not is_inside(sent.client):
+            if not place_of(sent.client).is_here:
                 self.visit(sent.key, profile, place_of(sent.client), sent.time)
 
     def visit(self, account: str, profile: Profile, place: Place, time: float) -> Visit:
@@ -199,15 +206,15 @@ class Profiles:
             self._note_use(f"{place.range}*", account, time, place.network)
             if len(profile.networks) >= _MOST_NETWORKS:
                 del profile.networks[min(profile.networks.items(), key=_worth)[0]]
+            profile.networks[place.network] = visit
         else:
             visit.last = max(visit.last, time)
             if time - visit.day_began >= DAY:
                 visit.days += 1
                 visit.day_began = time
-        if use := self._uses.entries.get(place.network):
-            use.last = max(use.last, time)
+        if (use := self._uses.entries.get(place.network)) and time > use.last:
+            use.last = time
             self._uses.touch(place.network)
-        profile.networks[place.network] = visit
         return visit
 
     def is_forged(self, account: str, profile: Profile, domain: str, time: float) -> bool:

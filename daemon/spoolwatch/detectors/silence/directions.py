@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from spoolwatch.detectors.arrivals import arrivals_in
+from spoolwatch.detectors.arrivals import openings_in
 from spoolwatch.detectors.base import Group, renumbered
 from spoolwatch.detectors.silence.detector import SilenceDetector
 from spoolwatch.events import DetectorStatus, Finding, Flags, Floats, Traffic, Verdicts
@@ -24,8 +24,9 @@ class LogSilenceDetector(Group):
         super().__init__([self._all, *self._directions.values()])
 
     def detect(self, batch: Traffic) -> Verdicts:
-        items, times = arrivals_in(batch)
-        directions = np.array([batch.events[item].direction for item in items], object)
+        items, attempts = openings_in(batch)
+        times = np.array([attempt.time for attempt in attempts], float)
+        directions = np.fromiter([attempt.direction for attempt in attempts], object, len(attempts))
         of_all = self._all.follow(times, np.ones(len(times), bool))
         resumed = [finding.item for finding in of_all if finding.ends]
         was_told = self._directions["inbound"].is_silent

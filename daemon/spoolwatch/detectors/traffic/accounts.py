@@ -1,7 +1,9 @@
 """`sender` alerts per login and `flood` alerts per mailbox, from a mail log."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from spoolwatch.detectors.traffic.recent import checksums, recent_component
 from spoolwatch.detectors.traffic.runs import RUNS, Run
 from spoolwatch.detectors.traffic.state import Event, Introduction
 from spoolwatch.detectors.traffic.summaries import network_of, summarise_logged_flood
-from spoolwatch.events import Finding, Traffic, Verdicts
+from spoolwatch.events import Finding, Flags, Selection, Traffic, Verdicts
 from spoolwatch.models.stats.seasonality import DAY
 from spoolwatch.state.namespace import Namespace
 from spoolwatch.state.stored_dict import StoredDict
@@ -51,18 +53,40 @@ def _as_sent(refusal: Refused) -> Sent:
     return sent
 
 
+def _outgoing(batch: Traffic) -> Selection:
+    """What an account was refused is among it."""
+    if not any(each.account and each.recipient for each in batch.of(Refused).events):
+        return batch.of(Sent, Bounced)
+    outgoing = Selection([], [])
+    for at, event in zip(*batch.of(Sent, Bounced, Refused), strict=True):
+        if type(event) is not Refused or (event.account and event.recipient):
+            outgoing.places.append(at)
+            outgoing.events.append(_as_sent(event) if type(event) is Refused else event)
+    return outgoing
+
+
+def _flags(values: list[bool]) -> Flags:
+    """Several times as quick as `np.array`."""
+    return np.frombuffer(bytes(values), bool)
+
+
+@lru_cache(maxsize=4096)
+def _network_checksum(client: str) -> int:
+    return crc32(network_of(client).encode())
+
+
 def _sender_events(seen: list[Sent | Bounced]) -> Any:
-    is_sent = np.array([type(each) is Sent for each in seen], bool)
+    is_sent = _flags([type(each) is Sent for each in seen])
     sent = [each for each in seen if type(each) is Sent]
-    recipients = np.minimum([each.recipients for each in seen], _WIDEST_DECISION)
+    recipients = np.minimum(np.fromiter([each.recipients for each in seen], float), _WIDEST_DECISION)
     part = part_of_message(recipients)
-    is_local = np.array([each.local for each in sent], bool)
-    is_strange = np.array([each.is_from_new_network for each in sent], bool)
+    is_local = _flags([each.local for each in sent])
+    is_strange = _flags([each.is_from_new_network for each in sent])
     volumes = 1 / np.sqrt(np.minimum(recipients[is_sent], np.where(is_strange, _WIDEST_IF_STRANGE, _WIDEST_DECISION)))
     volumes[is_local & is_strange] = _LURE
     # A client tries a refused message again and again, so only its new recipients count.
-    volumes[np.array([each.is_refused for each in sent], bool)] = 0.0
-    part[is_sent] *= np.where([each.is_forged for each in sent], _FORGED, 1.0)
+    volumes[_flags([each.is_refused for each in sent])] = 0.0
+    part[is_sent] *= np.where(_flags([each.is_forged for each in sent]), _FORGED, 1.0)
     events = Event.zeros(len(seen))
     weights = events["weights"]
     weights[~is_sent, BOUNCES] = part[~is_sent]
@@ -71,7 +95,7 @@ def _sender_events(seen: list[Sent | Bounced]) -> Any:
     weights[is_sent, NETWORKS] = 1.0
     weights[is_sent, STRANGERS] = part[is_sent] * np.where(is_local, _COLLEAGUE, 1.0)
     events["contact"][is_sent] = checksums([each.recipient for each in sent])
-    events["network"][is_sent] = checksums([network_of(each.client) for each in sent])
+    events["network"][is_sent] = np.fromiter(map(_network_checksum, [each.client for each in sent]), np.uint32)
     return events
 
 
@@ -105,27 +129,22 @@ class AccountDetector(Group):
         )
 
     def detect(self, batch: Traffic) -> Verdicts:
-        events = batch.events
-        refusals = batch.places_of(Refused)
-        outgoing = batch.places_of(Sent, Bounced)
-        if attempted := [at for at in refusals if events[at].account and events[at].recipient]:
-            outgoing = sorted(outgoing + attempted)
-        incoming = batch.places_of(Received)
+        refusals = batch.of(Refused)
+        incoming, received = batch.of(Received)
+        outgoing, sent = _outgoing(batch)
         parts = []
         introductions = Introduction.zeros(len(incoming))
-        if incoming or refusals:
-            received = [events[at] for at in incoming]
+        if incoming or refusals.places:
             arrivals = flood_events([each.sender for each in received])
-            questions = _questions(batch, refusals, incoming)
+            questions = _questions(refusals, incoming)
             parts.append(self._mailboxes.score(received, arrivals, questions))
             renumbered(parts[-1].findings, incoming)
-            for at, is_known in zip(refusals, questions["is_known"].tolist(), strict=True):
-                events[at].is_from_correspondent = is_known
+            for refusal, is_known in zip(refusals.events, questions["is_known"].tolist(), strict=True):
+                refusal.is_from_correspondent = is_known
             introductions["before_event"] = np.searchsorted(outgoing, incoming)
             for name in ("key", "contact", "time"):
                 introductions[name] = arrivals[name]
         if outgoing or incoming:
-            sent = [_as_sent(events[at]) if type(events[at]) is Refused else events[at] for at in outgoing]
             scored = _sender_events(sent)
             parts.append(self._logins.score(sent, scored, introductions))
             findings = self._follow_runs(sent, scored, parts[-1].findings)
@@ -192,11 +211,11 @@ class AccountDetector(Group):
         return True
 
 
-def _questions(batch: Traffic, refusals: list[int], incoming: list[int]) -> Any:
+def _questions(refusals: Selection, incoming: list[int]) -> Any:
     """Whether each refused sender has written to that mailbox before."""
-    refused = [batch.events[at] for at in refusals]
+    places, refused = refusals
     questions = Introduction.zeros(len(refused))
-    questions["before_event"] = np.searchsorted(incoming, refusals)
+    questions["before_event"] = np.searchsorted(incoming, places)
     questions["key"] = checksums([each.recipient for each in refused])
     questions["contact"] = checksums([each.sender for each in refused])
     questions["time"] = [each.time for each in refused]

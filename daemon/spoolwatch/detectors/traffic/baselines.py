@@ -1,7 +1,9 @@
 """The keys of one kind of traffic alert: their baselines, and the findings that their events lead to."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, Generic
 
 import numpy as np
@@ -88,14 +90,13 @@ class Baselines(Detector, Generic[Seen]):
 
     def score(self, seen: Sequence[Seen], events: Any, introductions: Any = _NO_INTRODUCTIONS) -> Verdicts:
         """`events` has an `Event` for each of `seen`, with its weights, contact and network. The rest is filled in."""
-        keys = [each.key for each in seen]
-        distinct = {key: code for code, key in enumerate(dict.fromkeys(keys))}
-        codes = np.fromiter(map(distinct.__getitem__, keys), np.intp, len(seen))
-        times = np.array([each.time for each in seen], float)
-        events["key"] = checksums([key or "" for key in distinct])[codes]
+        numbers: dict[str | None, int] = defaultdict(count().__next__)
+        codes = np.fromiter([numbers[each.key] for each in seen], np.intp, len(seen))
+        times = np.fromiter([each.time for each in seen], float, len(seen))
+        events["key"] = checksums([key or "" for key in numbers])[codes]
         events["time"] = times
-        events["delay"] = [each.delay for each in seen]
-        slots = self._keys.slots(list(distinct))[codes]
+        events["delay"] = np.fromiter([each.delay for each in seen], float, len(seen))
+        slots = self._keys.slots(list(numbers))[codes]
         results = scoring.Results(np.zeros(len(seen)), np.zeros(len(seen), np.int32), Note.zeros(len(seen)))
         scoring.score_events(
             self._keys.tables["key"],

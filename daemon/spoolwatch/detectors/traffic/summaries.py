@@ -1,7 +1,6 @@
 """What a `flood` incident says: seen against usual, and the lines of evidence behind it."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 from spoolwatch.detectors.examples import EXAMPLES, commonest
@@ -12,7 +11,6 @@ from spoolwatch.traffic_events import Received
 from spoolwatch.wording import counted, duration, number, share
 
 
-@lru_cache(maxsize=4096)
 def network_of(client: str) -> str:
     """The /24 of an IPv4 address, or the /48 of an IPv6 one."""
     return client.rpartition(".")[0] if "." in client else ":".join(client.split(":")[:3])

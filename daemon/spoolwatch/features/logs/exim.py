@@ -233,8 +233,8 @@ class Exim(Dialect):
         if original and message.waiting and delay >= _SOONEST_RETRY:
             message.has_gaps = True
         reply = answer or ": ".join(filter(None, (error, reason.partition(" DT=")[0])))
-        has_expired = outcome == "bounced" and reply.endswith(_EXPIRED)
-        self.join.deliver(message, Delivery(time, delay, recipient, original, route, outcome, reply, has_expired))
+        fate: Fate | None = "expired" if outcome == "bounced" and reply.endswith(_EXPIRED) else None
+        self.join.deliver(message, Delivery(time, delay, recipient, original, route, outcome, reply, fate))
 
     def _set_aside(self, line: Line, fields: Fields) -> None:
         time = self.time_of(line.stamp)

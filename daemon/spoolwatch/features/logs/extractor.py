@@ -115,27 +115,34 @@ class LogExtractor:
         chunk.count, lines, indices, taken, deliveries = self._shortcut.apply(chunk.data)
         left = zip(indices, split_lines(lines), strict=True)
         index, parts = next(left, _NO_LINE)
-        time_of = self._stamps.time_of
-        for at, stamp, message, action in taken:
-            while index < at:
-                self._read_line(chunk, index, parts)
-                index, parts = next(left, _NO_LINE)
-            delivery = action and next(deliveries)
-            try:
-                time = time_of(stamp)
-            except StampError:
+        minute = None
+        for at, stamp, seconds, message, action in taken:
+            if stamp:
+                while index < at:
+                    self._read_line(chunk, index, parts)
+                    index, parts = next(left, _NO_LINE)
+                minute = self._minute_of(stamp)
+            if minute is None:
                 chunk.rejected.append(at)
-                continue
-            if action is None or delivery is None:
-                message.arrived = time
-                continue
-            delivery.time = time
-            if message.arrived:
-                delivery.delay = max(time - message.arrived, 0.0)
-            action(message, delivery)
+                if action:
+                    next(deliveries)
+            elif action:
+                delivery = next(deliveries)
+                delivery.time = minute + seconds
+                if message.arrived and delivery.time > message.arrived:
+                    delivery.delay = delivery.time - message.arrived
+                action(message, delivery)
+            else:
+                message.arrived = minute + seconds
         if index < chunk.count:
             for each in chain([(index, parts)], left):
                 self._read_line(chunk, *each)
+
+    def _minute_of(self, stamp: str) -> float | None:
+        try:
+            return self._stamps.minute_of(stamp)
+        except StampError:
+            return None
 
     def _read_line(self, chunk: _Chunk, index: int, parts: Parts) -> None:
         stamp, head, process, message = parts

@@ -22,7 +22,7 @@ _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 _SYSLOG = re.compile(r"(?:(\d{4}) )?(\w{3}) +(\d+) (?:(\d{4}) )?(\d\d):(\d\d):\d\d(?:[.,]\d+)?(?: (\d{4}))?")
 _SECONDS = re.compile(r"(?<=\d:\d\d:)[\d.,]++")
 
-# The id of the file that was read last, and the time of its latest stamp.
+# The id of the file that was read last, and the minute of its latest stamp.
 _LOG_STAMPS = Component("log stamps", 1, {"latest": tuple[str, float]})
 
 
@@ -32,6 +32,12 @@ class StampError(Exception):
 
 def has_zone(stamp: str) -> bool:
     return stamp.endswith(("Z", "UTC")) or (len(stamp) > 20 and any(sign in stamp[-6:] for sign in "+-"))
+
+
+def seconds_in(stamp: str) -> slice:
+    """Empty, and at the end, for a stamp that is one number."""
+    found = _SECONDS.search(stamp)
+    return slice(*found.span()) if found else slice(len(stamp), len(stamp))
 
 
 class Stamps:
@@ -46,7 +52,6 @@ class Stamps:
         self._zone = ""
         """These two are the latest stamp's text before and after its seconds."""
         self._seconds = slice(0)
-        self._minute_start = 0.0
 
     def turn_to(self, file_id: str, written: float) -> None:
         if file_id != self._file_id:
@@ -56,17 +61,16 @@ class Stamps:
         self._written = written
 
     def time_of(self, stamp: str) -> float:
-        try:
-            if stamp.startswith(self._minute) and stamp.endswith(self._zone):
-                time = self._minute_start + float(stamp[self._seconds])
-            else:
-                time = self._work_out(stamp)
-        except ValueError:
-            time = self._work_out(stamp)
-        if not 0 < time < LATEST_TIME:
-            raise StampError
-        self._previous = time
-        return time
+        if stamp.startswith(self._minute) and stamp.endswith(self._zone):
+            seconds = stamp[self._seconds]
+            if seconds.replace(".", "", 1).isdecimal() and float(seconds) < 60:
+                return self._previous + float(seconds)
+        return self._work_out(stamp)
+
+    def minute_of(self, stamp: str) -> float:
+        """Its time without what `seconds_in` finds."""
+        self.time_of(stamp)
+        return self._previous
 
     def peek(self, stamp: str) -> float | None:
         """The time, with no bearing on later stamps."""
@@ -82,19 +86,21 @@ class Stamps:
             self._saved = latest
 
     def _work_out(self, stamp: str) -> float:
+        seconds = seconds_in(stamp)
+        minute = stamp[: seconds.start]
+        zone = stamp[seconds.stop :]
         try:
-            seconds = _SECONDS.search(stamp)
-            if not seconds:
-                return float(stamp)
-            minute = stamp[: seconds.start()]
-            zone = stamp[seconds.end() :]
-            self._minute_start = self._start_of(f"{minute}00{zone}")
-            self._minute = minute
-            self._zone = zone
-            self._seconds = slice(len(minute), -len(zone) or None)
-            return self._minute_start + float(seconds[0].replace(",", "."))
+            start = self._start_of(f"{minute}00{zone}") if minute != stamp else float(stamp)
+            time = start + float(stamp[seconds].replace(",", ".") or 0)
         except (ValueError, OverflowError) as error:
             raise StampError from error
+        if not 0 < time < LATEST_TIME:
+            raise StampError
+        self._previous = start
+        self._minute = minute if minute != stamp else "none"
+        self._zone = zone
+        self._seconds = slice(len(minute), -len(zone) or None)
+        return time
 
     def _start_of(self, minute: str) -> float:
         syslog = _SYSLOG.fullmatch(minute)

@@ -23,7 +23,7 @@ from spoolwatch.features.logs.join.relaying import Relaying
 from spoolwatch.features.logs.join.steps import step_of_delivery, step_of_message
 from spoolwatch.networks import is_inside
 from spoolwatch.state.namespace import Namespace
-from spoolwatch.traffic_events import Attempt, Bounced, Direction, Fate, Received, Retried, Sent, Step, TrafficEvent
+from spoolwatch.traffic_events import Attempt, Bounced, Direction, Fate, Received, Retried, Sent, TrafficEvent
 
 MOST_WAITING = 256
 _MOST_TAKERS = 16
@@ -199,70 +199,55 @@ class Join:
 
     def _count_discarded(self, message: Message, delivery: Delivery) -> None:
         """An account's spam is its doing though a filter has caught it. An outsider's has reached no one."""
+        delivery.fate = "discarded"
         if message.origin in ("login", "local user"):
             self.count_first(message, delivery)
         else:
             self.events.append(step_of_delivery(message, delivery, "first", ""))
-        step = self.events[-1]
-        assert isinstance(step, Step)
-        step.fate = "discarded"
 
     def pass_on(self, message: Message, delivery: Delivery) -> None:
-        step = step_of_delivery(message, delivery, "later", message.account)
-        step.fate = "passed"
-        self.events.append(step)
+        """It has only gone to a filter, or to another queue of this host."""
+        delivery.fate = "passed"
+        self.events.append(step_of_delivery(message, delivery, "later", message.account))
 
     def count_first(self, message: Message, delivery: Delivery) -> None:
-        if self._archives.is_archive(message, delivery.recipient):
-            mailbox = delivery.recipient if delivery.route.kind == "mailbox" and delivery.outcome == "sent" else ""
+        """The first attempt at a recipient, which is in lower case. Most deliveries come here, so it is kept lean."""
+        recipient = delivery.recipient
+        route = delivery.route
+        is_local = route.kind == "mailbox"
+        if self._archives.is_archive(message, recipient):
+            mailbox = recipient if is_local and delivery.outcome == "sent" else ""
             self.events.append(step_of_delivery(message, delivery, "archive", message.account, mailbox))
             return
-        opens = message.attempted == 0 and message.origin != "list"
+        time = delivery.time
+        delay = delivery.delay
+        origin = message.origin
+        opens = message.attempted == 0 and origin != "list"
         message.attempted += 1
         recipients = message.recipients or message.attempted
         account = self._account_of(message, delivery)
         if opens:
             self.messages += 1
-            if message.origin == "unknown" and not message.is_notice:
+            if origin == "unknown" and not message.is_notice:
                 self.unjoined += 1
-        is_local = delivery.route.kind == "mailbox"
         if account:
-            time = delivery.time
-            delay = delivery.delay
             self.events.append(
-                Sent(
-                    time,
-                    delay,
-                    account,
-                    message.id,
-                    message.client,
-                    message.sender,
-                    delivery.recipient,
-                    recipients,
-                    is_local,
-                )
+                Sent(time, delay, account, message.id, message.client, message.sender, recipient, recipients, is_local)
             )
         if delivery.outcome == "sent":
-            attempt = Attempt(
-                delivery.time,
-                delivery.delay,
-                "sent",
-                opens,
-                recipients,
-                provider=delivery.route.name,
-                is_local=delivery.route.is_inside,
-                direction="outbound" if account else _DIRECTIONS.get(message.origin, ""),
-                recipient=delivery.recipient,
-            )
+            attempt = Attempt(time, delay, "sent", opens, recipients)
+            attempt.provider = route.name
+            attempt.is_local = route.is_inside
+            attempt.direction = "outbound" if account else _DIRECTIONS.get(origin, "")
+            attempt.recipient = recipient
             self.events.append(attempt)
         else:
             self._fail(message, delivery, opens, account)
         mailbox = ""
         if is_local:
-            mailbox = self._receive(message, delivery, delivery.recipient)
-        elif message.origin == "outsider" and not account:  # it is for one of our addresses, though it goes on
-            address = delivery.original[:LONGEST_ADDRESS].lower() or delivery.recipient
-            mailbox = self._receive(message, delivery, address)
+            mailbox = self._receive(message, delivery, recipient)
+        elif origin == "outsider" and not account:  # it is for one of our addresses, though it goes on
+            mailbox = self._receive(message, delivery, delivery.original[:LONGEST_ADDRESS].lower() or recipient)
         self.events.append(step_of_delivery(message, delivery, "first", account, mailbox))
 
     def _account_of(self, message: Message, delivery: Delivery) -> str:
@@ -286,18 +271,23 @@ class Join:
 
     def _fail(self, message: Message, delivery: Delivery, opens: bool, account: str, is_retry: bool = False) -> None:
         recipients = message.recipients or message.attempted or 1
-        destination = domain_of(delivery.recipient)
-        reply = delivery.reply[:LONGEST_REPLY]
         provider, is_local = taker_of(delivery, is_for_us=message.origin == "outsider" and not account)
         attempt = Attempt(
-            delivery.time, delivery.delay, delivery.outcome, opens, recipients, destination, reply, account
+            time=delivery.time,
+            delay=delivery.delay,
+            outcome=delivery.outcome,
+            opens=opens,
+            recipients=recipients,
+            provider=provider,
+            is_local=is_local,
+            direction="outbound" if account else _DIRECTIONS.get(message.origin, ""),
+            recipient=delivery.recipient,
+            destination=domain_of(delivery.recipient),
+            reply=delivery.reply[:LONGEST_REPLY],
+            account=account,
+            queue_id=message.id,
+            is_retry=is_retry,
         )
-        attempt.provider = provider
-        attempt.is_local = is_local
-        attempt.direction = "outbound" if account else _DIRECTIONS.get(message.origin, "")
-        attempt.queue_id = message.id
-        attempt.recipient = delivery.recipient
-        attempt.is_retry = is_retry
         self.events.append(attempt)
         if delivery.outcome == "deferred":
             message.deferred += 1

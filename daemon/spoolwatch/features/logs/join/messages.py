@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from spoolwatch.traffic_events import Outcome
+from spoolwatch.traffic_events import Fate, Outcome
 
 LONGEST_REPLY = 300
 
@@ -96,5 +96,5 @@ class Delivery(Struct, gc=False):
     route: Route
     outcome: Outcome
     reply: str
-    has_expired: bool = False
-    """It has bounced because it waited too long."""
+    fate: Fate | None = None
+    """Where the history is to say more than the outcome: that it bounced as `expired`, say."""

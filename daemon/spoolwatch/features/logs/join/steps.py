@@ -13,7 +13,7 @@ def step_of_delivery(message: Message, delivery: Delivery, turn: Turn, account: 
     return Step(
         delivery.time,
         delivery.delay,
-        "expired" if delivery.has_expired else delivery.outcome,
+        delivery.fate or delivery.outcome,
         turn,
         message.id,
         message.first_id,

@@ -14,18 +14,18 @@ from spoolwatch.kernels.records import Array, Bytes, Floats, Ints, Longs, Record
 OTHER, ACCEPTED, IDENTIFIED, QUEUED, DELIVERED, REMOVED, ARRIVED, EVENTFUL, ROUTINE = range(9)
 
 FIELDS = (
-    *("text", "message", "stamp", "id", "odd"),
+    *("text", "message", "stamp", "seconds", "id", "odd"),
     *("client", "login", "message_id", "sender", "count", "listed"),
     *("to", "alias", "original", "way", "delay", "reply"),
 )
 """Of a line. `listed` are the recipients, each after a space, and `way` is all that tells a delivery's route.
 `alias` is the part of Exim's `to` that says what the address was at first.
 """
-TEXT, MESSAGE, STAMP, ID, ODD = range(5)
-CLIENT, LOGIN, MESSAGE_ID, SENDER, COUNT, LISTED, TO, ALIAS, ORIGINAL, WAY, DELAY, REPLY = range(5, len(FIELDS))
+TEXT, MESSAGE, STAMP, SECONDS, ID, ODD = range(6)
+CLIENT, LOGIN, MESSAGE_ID, SENDER, COUNT, LISTED, TO, ALIAS, ORIGINAL, WAY, DELAY, REPLY = range(6, len(FIELDS))
 
 _LONGEST_ENVELOPE = 160
-_PARENTHESIS, _SPACE, _DOT, _ZERO, _NINE, _NEWLINE = b") .09\n"
+_PARENTHESIS, _SPACE, _ZERO, _NINE, _NEWLINE = b") 09\n"
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 # A sum of products, unlike a running hash, does not make each byte wait for the one before.
 _COLUMNS = 512
@@ -46,8 +46,9 @@ class Form(Record):
 
     rows: int
     """A bit for each row of the table that its writer logs."""
-    stamp_start: int
-    stamp_end: int
+    stamp: Span
+    seconds: Span
+    """Both count from the start of the line."""
 
 
 class Rule(Record):
@@ -100,6 +101,16 @@ def hash_field(data: Bytes, lines: Array[Line], numbers: Longs, field: int, hash
 
 
 @kernel
+def hash_minutes(data: Bytes, lines: Array[Line], numbers: Longs, hashes: Longs) -> None:
+    """Of each stamp without its seconds."""
+    for at, number in enumerate(numbers):
+        stamp = lines[number].fields[STAMP]
+        seconds = lines[number].fields[SECONDS]
+        zone = _hash_of(data, int(seconds.end), int(stamp.end), _AS_IT_IS)
+        hashes[at] = _hash_of(data, int(stamp.start), int(seconds.start), _AS_IT_IS) ^ zone >> 1
+
+
+@kernel
 def number_hashes(hashes: Longs, slots: Ints, numbers: Longs, firsts: Longs) -> int:
     """Numbers the distinct ones, notes where each is first, and returns their count. `slots` is all zeros."""
     count = 0
@@ -115,6 +126,12 @@ def number_hashes(hashes: Longs, slots: Ints, numbers: Longs, firsts: Longs) -> 
     return count
 
 
+@kernel(inline=True)
+def _place(field: Span, within_line: Span, line: Span) -> None:
+    field.start = line.start + within_line.start
+    field.end = line.start + within_line.end
+
+
 @kernel
 def read_messages(
     data: Bytes,
@@ -128,8 +145,8 @@ def read_messages(
         line = lines[number]
         form = forms[form_of_line[number]]
         fields = line.fields
-        fields[STAMP].start = np.int32(fields[TEXT].start + form.stamp_start)
-        fields[STAMP].end = np.int32(fields[TEXT].start + form.stamp_end)
+        _place(fields[STAMP], form.stamp, fields[TEXT])
+        _place(fields[SECONDS], form.seconds, fields[TEXT])
         start = int(np.int64(fields[MESSAGE].start))
         end = int(np.int64(fields[TEXT].end))
         for row in range(len(rules)):
@@ -164,13 +181,13 @@ def follow(lines: Array[Line], numbers: Longs, life_of: Longs, lives: Array[Life
 
 @kernel(exact=True)
 def read_numbers(data: Bytes, lines: Array[Line], numbers: Longs, field: int, values: Floats) -> None:
-    """The field is a few digits with perhaps a point between them, or else is empty and counts as 0."""
+    """The field is a few digits with perhaps a point or a comma between them, or else is empty and counts as 0."""
     for at, number in enumerate(numbers):
         span = lines[number].fields[field]
         value = 0.0
         scale = 0.0
         for byte in data[span.start : span.end]:
-            if byte == _DOT:
+            if byte < _ZERO:
                 scale = 1.0
             else:
                 value = 10 * value + (byte - _ZERO)

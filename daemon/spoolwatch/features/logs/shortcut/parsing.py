@@ -1,5 +1,6 @@
 """Takes a chunk's lines apart by their plain forms, and gives their fields by the column."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from spoolwatch.features.logs.shortcut import lives as kernels
 from spoolwatch.features.logs.shortcut.lives import FIELDS, MESSAGE, OTHER, ROUTINE, TEXT, Form, Life, Line, Rule
 from spoolwatch.features.logs.shortcut.patterns import compiled
 from spoolwatch.features.logs.shortcut.plain import ENVELOPES, PLAIN_FORMS
+from spoolwatch.features.logs.stamps import seconds_in
 from spoolwatch.features.logs.writers import Writers
 from spoolwatch.kernels.records import Floats, Longs
 
 _MOST_FORMS = 4096
+_are_plain = re.compile(r"\d\d(?:[.,]\d{1,9}|)|", re.ASCII).fullmatch
 _ROWS = [(dialect, row) for dialect, forms in PLAIN_FORMS.items() for row in forms.table]
 _PROGRAM, _entries = compiled([*ENVELOPES, *(row.pattern for _, row in _ROWS)], FIELDS)
 _ENVELOPES = np.array(_entries[: len(ENVELOPES)])
@@ -24,7 +27,8 @@ _RULES["entry"] = _entries[len(ENVELOPES) :]
 
 class _Envelope(NamedTuple):
     writer: Writer | None = None
-    form: tuple[int, int, int] = (0, 0, 0)
+    form: tuple[int, tuple[int, int], tuple[int, int]] = (0, (0, 0), (0, 0))
+    """The fields of a `Form`."""
 
 
 class Distinct(NamedTuple):
@@ -60,13 +64,14 @@ class Envelopes:
     def _read(self, envelope: bytes) -> _Envelope:
         for dialect, forms in PLAIN_FORMS.items():
             opened = self._writers.open(next(split_lines(envelope + forms.example.encode() + b"\n")))
-            stamp = opened.stamp.encode()
-            if opened.line and opened.line.writer.dialect.name == dialect and stamp and opened.message == forms.example:
-                writer = opened.line.writer
+            writer = opened.line.writer if opened.line and opened.message == forms.example else None
+            seconds = seconds_in(opened.stamp)
+            if writer and writer.dialect.name == dialect and opened.stamp and _are_plain(opened.stamp[seconds]):
                 logged = (owner == dialect and is_logged_by(writer.daemon, row.daemons) for owner, row in _ROWS)
                 rows = sum(is_logged << number for number, is_logged in enumerate(logged))
-                start = envelope.find(stamp)
-                return _Envelope(writer, (rows, start, start + len(stamp)))
+                start = envelope.find(opened.stamp.encode())
+                stamp = start, start + len(opened.stamp.encode())
+                return _Envelope(writer, (rows, stamp, (start + seconds.start, start + seconds.stop)))
         return _Envelope()
 
 
@@ -102,7 +107,11 @@ class Parsed:
 
     def texts(self, numbers: Longs, field: int, *, lower: bool = False) -> list[str]:
         text = self.as_lines(numbers, field).decode(errors="replace")
-        return (text.lower() if lower else text).split("\n")[:-1]
+        if len(text) == len(numbers):
+            return [""] * len(numbers)
+        texts = (text.lower() if lower else text).split("\n")
+        texts.pop()
+        return texts
 
     def values(self, numbers: Longs, field: int) -> Floats:
         values = np.empty(len(numbers))
@@ -117,6 +126,12 @@ class Parsed:
     def hashes(self, numbers: Longs, field: int) -> Longs:
         hashes = np.empty_like(numbers)
         kernels.hash_field(self._data, self.lines, numbers, field, hashes)
+        return hashes
+
+    def minutes(self, numbers: Longs) -> Longs:
+        """Hashes of their stamps, without the seconds."""
+        hashes = np.empty_like(numbers)
+        kernels.hash_minutes(self._data, self.lines, numbers, hashes)
         return hashes
 
     def _follow(self) -> Any:

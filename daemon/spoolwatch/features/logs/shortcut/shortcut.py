@@ -30,8 +30,11 @@ class Remainder(NamedTuple):
     """How many lines it had."""
     lines: bytes
     indices: list[int]
-    taken: Iterator[tuple[int, str, Message, Action | None]]
-    """The index, stamp and message of each line whose time matters. One without an action is an arrival."""
+    taken: Iterator[tuple[int, str | None, float, Message, Action | None]]
+    """The index, stamp, seconds and message of each line whose time matters. One without an action is an arrival.
+
+    The stamp is None where the minute is that of the one before, and no line is left between the two.
+    """
     deliveries: Iterator[Delivery]
     """One for each action, which lacks only its time."""
 
@@ -107,18 +110,19 @@ class Shortcut:
         actions[direct] = self._join.count_first
         actions[handed_on] = self._join.pass_on
         is_taken = actions.astype(bool)[parsed.life_of_line]
+        left = np.flatnonzero(~is_taken & (parsed.roles != ROUTINE))
         is_delivery = parsed.roles == DELIVERED
         timed = np.flatnonzero(is_taken & (is_delivery | (parsed.roles == ARRIVED)))
         life = parsed.life_of_line[timed]
         taken = zip(
             timed.tolist(),
-            parsed.texts(timed, field.STAMP),
+            _stamps(parsed, timed, left),
+            parsed.values(timed, field.SECONDS).tolist(),
             lives.messages[life].tolist(),
             actions[life * is_delivery[timed]].tolist(),
             strict=True,
         )
         deliveries = _deliveries(parsed, lives, timed[is_delivery[timed]])
-        left = np.flatnonzero(~is_taken & (parsed.roles != ROUTINE))
         return Remainder(len(parsed.lines), parsed.as_lines(left, field.TEXT), left.tolist(), taken, deliveries)
 
     def _choose(self, lives: _Lives) -> tuple[Longs, Longs]:
@@ -148,6 +152,16 @@ def _messages(parsed: Parsed, lives: Any) -> list[Message]:
         message.message_id = message_id
         set_envelope(message, sender, recipients)
     return messages
+
+
+def _stamps(parsed: Parsed, timed: Longs, left: Longs) -> list[str | None]:
+    minutes = parsed.minutes(timed)
+    left_before = left.searchsorted(timed)
+    is_new = np.ones(len(timed), bool)
+    is_new[1:] = (minutes[1:] != minutes[:-1]) | (left_before[1:] != left_before[:-1])
+    stamps = np.empty(len(timed), object)
+    stamps[is_new] = parsed.texts(timed[is_new], field.STAMP)
+    return list(stamps.tolist())
 
 
 def _routes(parsed: Parsed, attempts: Longs) -> tuple[Any, Flags, Flags]:
