@@ -72,21 +72,32 @@ def longest_delay_in(delay_class: int) -> int:
 def counts_of(entries: Sequence[Entry]) -> Counts:
     """A recipient counts once as sent, received or deferred, whatever filters and retries do."""
     steps = [entry for entry in entries if type(entry) is Step]
-    sent = [f"{step.account}\n{step.client}" for step in steps if step.account and step.turn == "first"]
-    inbound = [step for step in steps if step.is_inbound and step.mailbox]
-    received = [f"{step.mailbox}\noutside" for step in inbound]
-    received += [f"{step.mailbox}\ninside" for step in steps if step.mailbox and not step.is_inbound]
-    delivered = [f"{step.via}\n{int(step.delay).bit_length()}" for step in steps if step.fate == "sent"]
+    sent = []
+    received = []
+    origins = []
+    delivered = []
+    failed = []
+    for step in steps:
+        if step.account and step.turn == "first":
+            sent.append(f"{step.account}\n{step.client}")
+        if step.mailbox and step.is_inbound:
+            received.append(f"{step.mailbox}\noutside")
+            origins.append(step.sender.rpartition("@")[2] or "<>")
+        elif step.mailbox:
+            received.append(f"{step.mailbox}\ninside")
+        if step.fate == "sent":
+            delivered.append((step.via, int(step.delay).bit_length()))
+        elif step.fate not in ("passed", "removed"):
+            failed.append(step)
     counts: Counts = {
-        "totals": Counter({"sent": len(sent), "received": len(inbound), "delivered": len(delivered)}),
+        "totals": Counter({"sent": len(sent), "received": len(origins), "delivered": len(delivered)}),
         "sent": Counter(sent),
         "received": Counter(received),
-        "origins": Counter([step.sender.rpartition("@")[2] or "<>" for step in inbound]),
-        "delivered": Counter(delivered),
+        "origins": Counter(origins),
+        "delivered": Counter({f"{via}\n{delay}": count for (via, delay), count in Counter(delivered).items()}),
     }
-    for step in steps:
-        if step.fate not in ("sent", "passed", "removed"):
-            _count_failure(counts, step)
+    for step in failed:
+        _count_failure(counts, step)
     if len(steps) < len(entries):
         for entry in entries:
             _count_notice(counts, entry)

@@ -5,7 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from spoolwatch.features.logs.shortcut.shortcut import Remainder, Shortcut
+from spoolwatch.features.logs.envelope import split_lines
+from spoolwatch.features.logs.extractor import LogExtractor
+from spoolwatch.features.logs.shortcut.shortcut import Outcome, Shortcut
 from spoolwatch.store.namespaces import scratch_namespace
 from tests.features.logs.support import STAMP, events_in, extract
 from tests.features.logs.test_samples import SCENES
@@ -87,17 +89,18 @@ def test_it_changes_no_result(random, monkeypatch, cuts):
     places = [0, *sorted(random.choice(range(1, len(lines)), cuts, replace=False)), len(lines)]
     chunks = ["".join(lines[start:end]) for start, end in pairwise(places)]
     left = []
-    apply = Shortcut.apply
-    monkeypatch.setattr(Shortcut, "apply", lambda *given: left.append(apply(*given)) or left[-1])
+    read_line = LogExtractor._read_line
+    monkeypatch.setattr(LogExtractor, "_read_line", lambda *given: left.append(read_line(*given)))
     quick, events = readings_of(chunks)
+    assert len(left) < 0.8 * len(lines)
 
-    def leave_all(_, chunk):
-        total = chunk.count(b"\n")
-        return Remainder(total, chunk, list(range(total)), iter(()), iter(()))
+    def leave_all(_, chunk, read_line):
+        for index, parts in enumerate(split_lines(chunk)):
+            read_line(index, parts)
+        return Outcome(chunk.count(b"\n"), [])
 
-    monkeypatch.setattr(Shortcut, "apply", leave_all)
+    monkeypatch.setattr(Shortcut, "read", leave_all)
     slow, expected = readings_of(chunks)
     assert events == expected
     assert quick == slow
-    assert sum(len(each.indices) for each in left) < 0.8 * len(lines)
     assert len(events) > 1000

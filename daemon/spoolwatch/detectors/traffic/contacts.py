@@ -69,7 +69,12 @@ class Contacts:
         self.table.changed_pages[pages] = False
 
 
-@kernel
+@kernel(inline=True)
+def _day_of(time: float) -> int:
+    return int(time) // int(DAY)  # several times as quick as with floats
+
+
+@kernel(inline=True)
 def _find(table: ContactTable, owner: int, name: int, day: int) -> _Found:
     mixed = np.uint64(owner) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(name)
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -90,7 +95,7 @@ def _find(table: ContactTable, owner: int, name: int, day: int) -> _Found:
     return _Found(stalest, fingerprint, False, -1, False)
 
 
-@kernel
+@kernel(inline=True)
 def _write(table: ContactTable, found: _Found, day: int, is_suspect: bool) -> None:
     entry = found.fingerprint << (_DAY_BITS + 1) | (day % _DAYS) << 1 | int(is_suspect)
     if table.entries[found.at] != entry:
@@ -101,7 +106,7 @@ def _write(table: ContactTable, found: _Found, day: int, is_suspect: bool) -> No
 @kernel
 def introduce(table: ContactTable, introduction: Introduction) -> None:
     """Anyone may then write to the contact as an acquaintance, whatever their login is called."""
-    day = int(introduction.time // DAY)
+    day = _day_of(introduction.time)
     if introduction.is_question:
         asked = _find(table, int(np.int64(introduction.key)), int(np.int64(introduction.contact)), day)
         introduction.is_known = asked.is_known and not asked.is_suspect and introduction.contact != 0
@@ -120,7 +125,7 @@ def weigh_by_novelty(table: ContactTable, event: Event, is_in_incident: bool, in
     """
     weights = event.weights
     key = int(np.int64(event.key))
-    day = int(event.time // DAY)
+    day = _day_of(event.time)
     is_at_home = True
     if weights[NETWORKS] > 0:
         network = _find(table, key + _AS_NETWORK, int(np.int64(event.network)), day)
@@ -132,7 +137,7 @@ def weigh_by_novelty(table: ContactTable, event: Event, is_in_incident: bool, in
         return
     name = int(np.int64(event.contact))
     contact = _find(table, key, name, day)
-    was_in_incident = contact.is_suspect or day - contact.age == int(incident_opened // DAY)
+    was_in_incident = contact.is_suspect or day - contact.age == _day_of(incident_opened)
     recurs = was_in_incident and is_at_home and contact.age >= _RECURS_AFTER
     _write(table, contact, day, is_in_incident or recurs)
     if recurs:

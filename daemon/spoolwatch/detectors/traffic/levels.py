@@ -78,7 +78,7 @@ def _stabilised(count: float) -> float:
     return 2 * math.sqrt(_CLUMPING) * math.asinh(math.sqrt(count / _CLUMPING))
 
 
-@kernel
+@kernel(inline=True)
 def _share_residual(count: float, messages: float, usual: float) -> float:
     """The root of the binomial deviance, or 0 where the share is not above the usual."""
     messages = max(messages, count)
@@ -103,7 +103,7 @@ def others_bouncing(everyone: Bouncing, levels: Floats, weights: Floats, elapsed
     )
 
 
-@kernel
+@kernel(inline=True)
 def add_event(levels: Floats, window: Window, weights: Floats, elapsed: float) -> None:
     """`levels` are (scales, channels)."""
     for scale in range(len(SCALES)):
@@ -117,7 +117,10 @@ def add_event(levels: Floats, window: Window, weights: Floats, elapsed: float) -
 @kernel(inline=True)
 def _residual(level: Floats, expected: Expected, scale: int, channel: int, owed: float, bouncing: float) -> float:
     if channel == VOLUME:
-        return float(_stabilised(max(level[VOLUME] - owed, 0.0)) - expected.volumes[scale])
+        volume = max(level[VOLUME] - owed, 0.0)
+        if 2 * math.sqrt(volume) <= expected.volumes[scale]:  # a bound that is quicker to work out
+            return 0.0
+        return float(_stabilised(volume) - expected.volumes[scale])
     if channel == BOUNCES and level[VOLUME] > 0:
         # A sender is not to blame when old contacts bounce, or when everyone's mail does.
         usual = max(expected.shares[channel], bouncing)

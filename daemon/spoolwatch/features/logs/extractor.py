@@ -4,9 +4,8 @@ Other programs' lines are counted and passed over. A mail program's line that is
 a line with no readable time stamp is rejected, so a log in an unknown format shows.
 """
 
-import sys
 from collections.abc import Sequence
-from itertools import chain
+from functools import partial
 
 from spoolwatch import registry
 from spoolwatch.events import Lines, Observations, Rejection, Rejections, Traffic, Understanding
@@ -20,7 +19,6 @@ from spoolwatch.state.namespace import Namespace
 
 _NO_STAMP = "the line does not start with a valid time stamp, such as 2026-01-05T09:00:00+01:00 or Jan  5 09:00:00"
 _LONGEST_SAMPLE = 200
-_NO_LINE: tuple[int, Parts] = (sys.maxsize, ("", "", "", ""))
 
 
 class _Chunk:
@@ -75,7 +73,7 @@ class LogExtractor:
             for dialect in map(registry.resolve, registry.LOG_DIALECTS[source_type])
         ]
         self.writers = Writers(self._dialects)
-        self._shortcut = Shortcut(self.writers, self._join)
+        self._shortcut = Shortcut(source_type, self.writers, self._stamps, self._join)
 
     def extract(self, items: Sequence[Lines | Rejection]) -> list[Observations]:
         found: list[Observations] = []
@@ -112,37 +110,8 @@ class LogExtractor:
         return [batch for batch in batches if isinstance(batch, Traffic) or batch.rejections]
 
     def _read(self, chunk: _Chunk) -> None:
-        chunk.count, lines, indices, taken, deliveries = self._shortcut.apply(chunk.data)
-        left = zip(indices, split_lines(lines), strict=True)
-        index, parts = next(left, _NO_LINE)
-        minute = None
-        for at, stamp, seconds, message, action in taken:
-            if stamp:
-                while index < at:
-                    self._read_line(chunk, index, parts)
-                    index, parts = next(left, _NO_LINE)
-                minute = self._minute_of(stamp)
-            if minute is None:
-                chunk.rejected.append(at)
-                if action:
-                    next(deliveries)
-            elif action:
-                delivery = next(deliveries)
-                delivery.time = minute + seconds
-                if message.arrived and delivery.time > message.arrived:
-                    delivery.delay = delivery.time - message.arrived
-                action(message, delivery)
-            else:
-                message.arrived = minute + seconds
-        if index < chunk.count:
-            for each in chain([(index, parts)], left):
-                self._read_line(chunk, *each)
-
-    def _minute_of(self, stamp: str) -> float | None:
-        try:
-            return self._stamps.minute_of(stamp)
-        except StampError:
-            return None
+        chunk.count, rejected = self._shortcut.read(chunk.data, partial(self._read_line, chunk))
+        chunk.rejected = sorted(chunk.rejected + rejected)
 
     def _read_line(self, chunk: _Chunk, index: int, parts: Parts) -> None:
         stamp, head, process, message = parts

@@ -28,6 +28,13 @@ def untagged(sender: str) -> str:
     return sender
 
 
+def mailbox_of(address: str) -> str:
+    """A bounce to an SRS address is for none."""
+    if "=" in address and untagged(address) != address:
+        return ""
+    return without_extension(address) if "+" in address else address
+
+
 def without_verp(sender: str) -> str:
     """A list's return address, without the part that names a member or a post."""
     return _VERP.sub("", sender, count=1)

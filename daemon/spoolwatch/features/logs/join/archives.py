@@ -3,6 +3,8 @@
 No line marks such a recipient. But it is never a message's only one, and it goes with one address after another.
 """
 
+from msgspec import Struct
+
 from spoolwatch.features.logs.join.messages import Message
 from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
@@ -15,6 +17,14 @@ _MOST_ARCHIVES = 1024
 _ARCHIVES = Component("log archives", 1, {"companions": list[str], "archives": bool})
 
 
+class Addressed(Struct, gc=False):
+    """All that is needed here of a `Message`."""
+
+    sender: str
+    recipients: int
+    first_recipient: str = ""
+
+
 class Archives:
     """An address that gets a message of its own is no archive, and starts again."""
 
@@ -24,7 +34,7 @@ class Archives:
         self._companions = StoredDict[list[str]](namespace.within("companions"), list[str], _MOST_CANDIDATES)
         self._archives = StoredDict[bool](namespace.within("archives"), bool, _MOST_ARCHIVES)
 
-    def is_archive(self, message: Message, recipient: str) -> bool:
+    def is_archive(self, message: Message | Addressed, recipient: str) -> bool:
         """Called once for each recipient."""
         if recipient == message.sender:  # a copy to oneself
             return False

@@ -5,7 +5,7 @@ login and client, and the hop between the two is no delivery. With another sende
 nobody here wrote.
 """
 
-from collections.abc import Container
+from collections.abc import Collection
 
 from spoolwatch.features.logs.join.addresses import without_verp
 from spoolwatch.features.logs.join.messages import Delivery, Message
@@ -65,7 +65,7 @@ class Copies:
         self._originals[message.mark] = message
 
     @property
-    def marks(self) -> Container[str]:
+    def marks(self) -> Collection[str]:
         """Of the open messages that may yet be copied."""
         return self._originals
 

@@ -5,18 +5,17 @@ not seen to begin still counts for the host, but names no login.
 """
 
 import re
-from collections.abc import Container
 from zlib import crc32
 
 from spoolwatch.features.logs.join.addresses import (
     LONGEST_ADDRESS,
     domain_of,
     untagged,
-    without_extension,
+    mailbox_of,
 )
 from spoolwatch.features.logs.join.archives import Archives
 from spoolwatch.features.logs.join.copies import Copies
-from spoolwatch.features.logs.join.messages import LONGEST_REPLY, Delivery, Message
+from spoolwatch.features.logs.join.messages import LONGEST_REPLY, Delivery, Message, Route
 from spoolwatch.features.logs.join.providers import taker_of
 from spoolwatch.features.logs.join.queue import Queue
 from spoolwatch.features.logs.join.relaying import Relaying
@@ -39,23 +38,6 @@ def _checksum(address: str) -> bytes:
     return crc32(address.lower().encode()).to_bytes(_CHECKSUM_BYTES)
 
 
-def from_network(queue_id: str, queue: str, client: str, login: str | None) -> Message:
-    if login:
-        return Message(queue_id, queue, "login", client, login[:LONGEST_ADDRESS].lower())
-    if is_inside(client):
-        return Message(queue_id, queue, "trusted client", client, f"client={client}")
-    return Message(queue_id, queue, "outsider", client)
-
-
-def set_envelope(message: Message, sender: str, recipients: int) -> None:
-    sender = sender[:LONGEST_ADDRESS].lower()
-    message.sender = untagged(sender) if "=" in sender else sender
-    message.recipients = recipients
-    message.is_queued = True
-    if not sender:
-        message.is_notice = message.origin == "unknown"
-
-
 class Join:
     """Dialects call it in the order of a message's life: `accept` or `submit`, `enqueue`, `deliver`, `remove`."""
 
@@ -68,11 +50,16 @@ class Join:
         self.queue = Queue(namespace.within("queue"))
         self.copies = Copies(self.queue, namespace.within("copies"))
         self._relaying = Relaying(namespace.within("relaying"))
-        self._archives = Archives(namespace.within("archives"))
+        self.archives = Archives(namespace.within("archives"))
 
     def accept(self, queue_id: str, queue: str, client: str, login: str | None) -> Message:
         """A message from the network."""
-        message = from_network(queue_id, queue, client, login)
+        if login:
+            message = Message(queue_id, queue, "login", client, login[:LONGEST_ADDRESS].lower())
+        elif is_inside(client):
+            message = Message(queue_id, queue, "trusted client", client, f"client={client}")
+        else:
+            message = Message(queue_id, queue, "outsider", client)
         self.queue.add(message)
         return message
 
@@ -92,7 +79,12 @@ class Join:
 
     def enqueue(self, message: Message, sender: str, recipients: int) -> None:
         """After its Message-ID has been set. `recipients` is 0 where the log does not say."""
-        set_envelope(message, sender, recipients)
+        sender = sender[:LONGEST_ADDRESS].lower()
+        message.sender = untagged(sender) if "=" in sender else sender
+        message.recipients = recipients
+        message.is_queued = True
+        if not sender:
+            message.is_notice = message.origin == "unknown"
         self.copies.recognise(message)
 
     def deliver(self, message: Message, delivery: Delivery) -> None:
@@ -100,7 +92,7 @@ class Join:
             self._release(message, delivery)
         delivery.recipient = delivery.recipient[:LONGEST_ADDRESS].lower()
         if delivery.outcome == "sent" and self.copies.is_handed_on(message, delivery):
-            self.pass_on(message, delivery)
+            self._pass_on(message, delivery)
         elif delivery.outcome == "sent" and delivery.route.may_be_a_filter and _was_discarded(delivery.reply):
             self._count_discarded(message, delivery)
         elif message.piped and self._was_piped(message, delivery):
@@ -108,28 +100,14 @@ class Join:
         else:
             waiting = message.waiting
             if self._is_first(message, delivery):
-                self.count_first(message, delivery)
+                self._count_first(message, delivery)
             else:
                 self._count_retry(message, delivery, is_first_seen=message.waiting != waiting)
 
-    def stand_alone(self, messages: list[Message], held_ids: Container[str]) -> list[bool]:
-        """Whether each can be no copy, and shares nothing with an open message. It need then not be queued here."""
-        open_ids = self.queue.ids
-        marks = self.copies.marks
-        return [
-            each.origin != "trusted client"
-            and each.id not in open_ids
-            and each.id not in held_ids
-            and each.message_id not in marks
-            for each in messages
-        ]
-
-    def take_as_copy(self, message: Message, original: Message) -> bool:
-        """Whether it is from a filter, given that it has the Message-ID of an original that stands alone."""
-        if message.origin != "trusted client" or message.sender != original.sender or message.id in self.queue.ids:
-            return False
-        self.copies.inherit(message, original)
-        return True
+    def relayed_by(self, client: str, recipient: str, route: Route) -> str:
+        """The account of an outsider whose mail goes on to another host, if it is one that may relay."""
+        is_outbound = self._relaying.is_outbound(client, domain_of(recipient), in_doubt=not route.is_for_own_domains)
+        return f"client={client}" if is_outbound else ""
 
     def expire(self, message: Message, time: float) -> None:
         if message.account:
@@ -153,7 +131,7 @@ class Join:
         self.queue.save()
         self.copies.save()
         self._relaying.save()
-        self._archives.save()
+        self.archives.save()
 
     def _is_first(self, message: Message, delivery: Delivery) -> bool:
         if message.waiting and _checksum(delivery.recipient) in message.waiting:
@@ -201,21 +179,21 @@ class Join:
         """An account's spam is its doing though a filter has caught it. An outsider's has reached no one."""
         delivery.fate = "discarded"
         if message.origin in ("login", "local user"):
-            self.count_first(message, delivery)
+            self._count_first(message, delivery)
         else:
             self.events.append(step_of_delivery(message, delivery, "first", ""))
 
-    def pass_on(self, message: Message, delivery: Delivery) -> None:
+    def _pass_on(self, message: Message, delivery: Delivery) -> None:
         """It has only gone to a filter, or to another queue of this host."""
         delivery.fate = "passed"
         self.events.append(step_of_delivery(message, delivery, "later", message.account))
 
-    def count_first(self, message: Message, delivery: Delivery) -> None:
-        """The first attempt at a recipient, which is in lower case. Most deliveries come here, so it is kept lean."""
+    def _count_first(self, message: Message, delivery: Delivery) -> None:
+        """`shortcut/deliveries.py` does the plainest cases of this by the column."""
         recipient = delivery.recipient
         route = delivery.route
         is_local = route.kind == "mailbox"
-        if self._archives.is_archive(message, recipient):
+        if self.archives.is_archive(message, recipient):
             mailbox = recipient if is_local and delivery.outcome == "sent" else ""
             self.events.append(step_of_delivery(message, delivery, "archive", message.account, mailbox))
             return
@@ -257,10 +235,7 @@ class Join:
             return ""
         if message.origin != "outsider" or route.kind != "relay" or delivery.original:
             return message.account
-        domain = domain_of(delivery.recipient)
-        if self._relaying.is_outbound(message.client, domain, in_doubt=not route.is_for_own_domains):
-            return f"client={message.client}"
-        return ""
+        return self.relayed_by(message.client, delivery.recipient, route)
 
     def _release(self, message: Message, delivery: Delivery) -> None:
         """Where it went another way than it was deferred on, that is not known to work again."""
@@ -297,9 +272,8 @@ class Join:
             self.events.append(Bounced(delivery.time, delivery.delay, account, recipients))
 
     def _receive(self, message: Message, delivery: Delivery, address: str) -> str:
-        """Returns the mailbox. The server's own notices are for none, nor is a bounce to an SRS address."""
-        if delivery.outcome == "bounced" or message.is_notice or ("=" in address and untagged(address) != address):
+        """Returns the mailbox. The server's own notices are for none."""
+        if delivery.outcome == "bounced" or message.is_notice or not (mailbox := mailbox_of(address)):
             return ""
-        mailbox = without_extension(address) if "+" in address else address
         self.events.append(Received(delivery.time, delivery.delay, mailbox, message.id, message.client, message.sender))
         return mailbox

@@ -7,7 +7,7 @@ import numpy as np
 
 from spoolwatch.features.logs.shortcut.patterns import Instruction, Span, matches
 from spoolwatch.kernels import kernel
-from spoolwatch.kernels.records import Array, Bytes, Floats, Ints, Longs, Record
+from spoolwatch.kernels.records import Array, Bytes, Flags, Floats, Ints, Longs, Record
 
 # What a line is. A plain life has the five after the first in this order, and only a delivery may come again.
 # An arrival stands for the first three of those at once.
@@ -25,13 +25,11 @@ TEXT, MESSAGE, STAMP, SECONDS, ID, ODD = range(6)
 CLIENT, LOGIN, MESSAGE_ID, SENDER, COUNT, LISTED, TO, ALIAS, ORIGINAL, WAY, DELAY, REPLY = range(6, len(FIELDS))
 
 _LONGEST_ENVELOPE = 160
-_PARENTHESIS, _SPACE, _ZERO, _NINE, _NEWLINE = b") 09\n"
+_PARENTHESIS, _SPACE, _ZERO, _NEWLINE = b") 0\n"
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 # A sum of products, unlike a running hash, does not make each byte wait for the one before.
-_COLUMNS = 512
+_COLUMNS = 512  # more than any field that is hashed may have
 _COLUMN_WEIGHTS = np.frombuffer(hashlib.shake_128().digest(8 * _COLUMNS), np.uint64)
-_AS_IT_IS = np.arange(1, 257, dtype=np.uint64)
-_WITHOUT_DIGITS = np.array([1 + (_ZERO if _ZERO <= byte <= _NINE else byte) for byte in range(256)], np.uint64)
 
 
 class Line(Record):
@@ -69,27 +67,25 @@ class Life(Record):
 
 
 @kernel(inline=True)
-def _hash_of(data: Bytes, start: int, end: int, values: Longs) -> int:
+def _hash_of(data: Bytes, start: int, end: int, ignores_digits: bool) -> int:
     total = np.uint64(0)
-    for column in range(end - start):
-        total += _COLUMN_WEIGHTS[np.uint64(column % _COLUMNS)] * values[data[np.uint64(start + column)]]
+    for column in range(min(end - start, _COLUMNS)):
+        byte = data[np.uint64(start + column)]
+        is_ignored = ignores_digits and np.uint8(byte - _ZERO) < 10
+        total += _COLUMN_WEIGHTS[np.uint64(column)] * np.uint64(1 + (_ZERO if is_ignored else byte))
     return int(np.int64(total))
 
 
 @kernel
-def find_messages(
-    data: Bytes, ends: Longs, program: Array[Instruction], envelopes: Longs, lines: Array[Line], forms: Longs
-) -> None:
-    """Gives each line a hash of its form, which stays 0 where none of the envelopes fits."""
+def find_messages(data: Bytes, ends: Longs, program: Array[Instruction], lines: Array[Line], forms: Longs) -> None:
+    """The program begins with the envelope's pattern. Gives each line that has one a hash of its form."""
     start = 0
     for number in range(len(lines)):
         fields = lines[number].fields
         fields[TEXT].start = np.int32(start)
         fields[TEXT].end = ends[number]
-        for entry in envelopes:
-            if matches(program, entry, data, start, min(ends[number], start + _LONGEST_ENVELOPE), fields):
-                forms[number] = _hash_of(data, start, int(fields[MESSAGE].start), _WITHOUT_DIGITS)
-                break
+        if matches(program, 0, data, start, min(ends[number], start + _LONGEST_ENVELOPE), fields):
+            forms[number] = _hash_of(data, start, int(fields[MESSAGE].start), True)
         start = ends[number] + 1
 
 
@@ -97,7 +93,7 @@ def find_messages(
 def hash_field(data: Bytes, lines: Array[Line], numbers: Longs, field: int, hashes: Longs) -> None:
     for at, number in enumerate(numbers):
         span = lines[number].fields[field]
-        hashes[at] = _hash_of(data, int(span.start), int(span.end), _AS_IT_IS)
+        hashes[at] = _hash_of(data, int(span.start), int(span.end), False)
 
 
 @kernel
@@ -106,8 +102,8 @@ def hash_minutes(data: Bytes, lines: Array[Line], numbers: Longs, hashes: Longs)
     for at, number in enumerate(numbers):
         stamp = lines[number].fields[STAMP]
         seconds = lines[number].fields[SECONDS]
-        zone = _hash_of(data, int(seconds.end), int(stamp.end), _AS_IT_IS)
-        hashes[at] = _hash_of(data, int(stamp.start), int(seconds.start), _AS_IT_IS) ^ zone >> 1
+        zone = _hash_of(data, int(seconds.end), int(stamp.end), False)
+        hashes[at] = _hash_of(data, int(stamp.start), int(seconds.start), False) ^ zone >> 1
 
 
 @kernel
@@ -204,8 +200,8 @@ def count_spaces(data: Bytes, lines: Array[Line], numbers: Longs, field: int, co
 
 
 @kernel
-def gather(data: Bytes, lines: Array[Line], numbers: Longs, field: int, output: Bytes) -> int:
-    """Writes the field of each of these lines, and a newline after it. Returns how many bytes that took."""
+def gather(data: Bytes, lines: Array[Line], numbers: Longs, field: int, output: Bytes) -> None:
+    """Writes the field of each of these lines, and a newline after it."""
     at = 0
     for number in numbers:
         span = lines[number].fields[field]
@@ -215,4 +211,12 @@ def gather(data: Bytes, lines: Array[Line], numbers: Longs, field: int, output: 
             target[offset] = source[offset]
         at += len(source) + 1
         output[at - 1] = _NEWLINE
-    return at
+
+
+@kernel
+def count_turns(life_of: Longs, is_counted: Flags, counts: Longs, turns: Longs) -> None:
+    """Numbers the deliveries that count within each life, from 1. The last two arrays are all zeros."""
+    for at, life in enumerate(life_of):
+        if is_counted[at]:
+            counts[life] += 1
+            turns[at] = counts[life]

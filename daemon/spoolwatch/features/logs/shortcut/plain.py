@@ -5,7 +5,6 @@ Each must take a line apart just as the dialect's own table does. A line that ha
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 from spoolwatch.features.logs import exim_routes, postfix
@@ -35,6 +34,8 @@ class Row(NamedTuple):
 class PlainForms(NamedTuple):
     """Of one dialect."""
 
+    envelope: str
+    """Finds where a line's message starts."""
     example: str
     """Any message that it knows."""
     route_of: Callable[[Writer, str], Route | None]
@@ -55,7 +56,7 @@ _POSTFIX = (
         ACCEPTED,
         "smtpd",
         rf"{_POSTFIX_ID}client=[^\[]*+\[(?P<client>[^\]]{{1,64}}+)\](?>:\d++|)"
-        r"(?>, sasl_method=[^,]*+, sasl_username=(?P<login>[^,]*+)|)$",
+        r"(?>, sasl_method=[^,]*+, sasl_username=(?P<login>[^,]{0,320}+)|)$",
     ),
     Row(EVENTFUL, "cleanup", rf"{_POSTFIX_ID}message-id=<>$"),
     Row(IDENTIFIED, "cleanup", rf"{_POSTFIX_ID}message-id=(?P<message_id>.{{1,200}}+)(?P<odd>.*+)"),
@@ -64,9 +65,9 @@ _POSTFIX = (
     Row(
         DELIVERED,
         "smtp lmtp local virtual pipe",
-        rf"{_POSTFIX_ID}to=<(?P<to>{_IN_BRACKETS})>, (?>orig_to=<(?P<original>{_IN_BRACKETS})>, |)"
+        rf'{_POSTFIX_ID}to=<(?P<to>[^">,]{{1,320}}+)>, (?>orig_to=<(?P<original>{_IN_BRACKETS})>, |)'
         r"relay=(?P<way>[^,]{1,320}+), (?>conn_use=\d++, |)delay=(?P<delay>\d{1,9}+(?>\.\d{1,6}+|)), delays=[^,]*+, "
-        r"(?>tls=[^,]*+, |)dsn=[^,]*+, status=sent \((?P<reply>(?>(?P<odd>delivered to command)|).*+)",
+        r"(?>tls=[^,]*+, |)dsn=[^,]*+, status=sent \((?>(?P<odd>delivered to command)|)(?P<reply>.{0,300}+)$",
     ),
     Row(EVENTFUL, "", _POSTFIX_ID),
     Row(ROUTINE, "smtpd", "connect from "),
@@ -77,7 +78,8 @@ _POSTFIX = (
     Row(ROUTINE, "smtp", "Untrusted TLS connection "),
 )
 
-_EXIM_STAMP = r"\d{4}-\d\d-\d\d [\d:.]++ (?>[+-]\d{4} |)"
+# Its own, perhaps within Docker's.
+_EXIM_ENVELOPE = r"(?>[\d-]{10}T[\d:.]++Z |)\d{4}-\d\d-\d\d [\d:.]++ (?>[+-]\d{4} |)(?P<message>)"
 _EXIM_ID = r"(?>\[\d++\] |)(?P<id>[1-4]\w{5}-\w{6}(?>\w{5}-\w{4}|)(?>-\w\w|)) "
 _WORD = r'[^ "\\<>()\[\]:|/]{1,150}+'
 _ADDRESS = r'[^ "\\<>]{1,320}+'
@@ -85,12 +87,11 @@ _TLS = r'(?> X=[\w.-]++:[\w-]++:\d++|)(?> CV=\w++|)(?> DN="[^"\\]*+"|)(?> SNI=[\
 _PORT = r"(?>:\d++|)"
 _INTERFACE = r"(?> I=\[[\w.:]++\]:\d++|)"
 _TARGET = rf"{_EXIM_ID}[=-]> (?P<to>{_WORD}(?>(?P<alias> <{_WORD}>)|))(?> F=<{_ADDRESS}>|) R={_WORD} T="
-_CONFIRMED = r'(?> C="(?P<reply>[^"\\]*+)"|)(?> QT=[\w.]++|)(?> DT=[\w.]++|)$'
+_CONFIRMED = r'(?> C="(?P<reply>[^"\\]{0,300}+)"|)(?> QT=[\w.]++|)(?> DT=[\w.]++|)$'
 _read_way = re.compile(r"([^ ]++)(?: H=([^ ]++) \[([^\]]++)\](?::(\d++)|)|)").match
 
 
-@lru_cache(maxsize=4096)
-def _exim_route_by(way: str) -> Route:
+def _exim_route(_writer: Writer, way: str) -> Route:
     found = _read_way(way)
     assert found
     transport, host, address, port = found.groups("")
@@ -114,17 +115,12 @@ _EXIM = (
         rf"{_TARGET}(?P<way>{_WORD}(?> H={_WORD} \[[\w.:]++\]|){_PORT}){_INTERFACE}{_TLS}(?> K|){_CONFIRMED}",
     ),
     # Any other arrival may be a copy of a plain one.
-    Row(EVENTFUL, "", rf"{_EXIM_ID}[<(]= (?>.*? id=)(?P<message_id>[^ ]++)"),
+    Row(EVENTFUL, "", rf"{_EXIM_ID}[<(]= (?>.*? id=)(?P<message_id>[^ ]{{1,320}}+)"),
     Row(EVENTFUL, "", _EXIM_ID),
 )
 
 PLAIN_FORMS = {
-    "postfix": PlainForms("A1: removed", _postfix_route, _POSTFIX),
-    "exim": PlainForms("1vwz8C-000001-00 Completed", lambda _writer, way: _exim_route_by(way), _EXIM),
+    "postfix": PlainForms(r"(?>.*?\]: )(?P<message>)", "A1: removed", _postfix_route, _POSTFIX),
+    "exim": PlainForms(_EXIM_ENVELOPE, "1vwz8C-000001-00 Completed", _exim_route, _EXIM),
 }
-ENVELOPES = (
-    # Exim's own log, perhaps within Docker's.
-    rf"(?>[\d-]{{10}}T[\d:.]++Z |){_EXIM_STAMP}(?P<message>(?>\[\d++\] |)[1-4]\w{{5}}-)",
-    r"(?>.*?\]: )(?P<message>)",
-)
-"""Each finds where a line's message starts."""
+NOTHING_PLAIN = PlainForms("$", "", _postfix_route, ())
