@@ -122,13 +122,15 @@ class DeliveryDetector(Detector):
         return provider
 
     def _weigh(self, event: Attempt | Retried, provider: Provider) -> None:
-        watched = {event.provider: provider} if provider.is_local else {_ALL: self._all, event.provider: provider}
-        watched.pop("", None)
+        watched = {} if provider.is_local else {_ALL: self._all}
+        if event.provider:
+            watched[event.provider] = provider
+        relieves = isinstance(event, Retried) or event.outcome == "sent" or event.is_retry
         for key, each in watched.items():
             for cause, run in list(each.runs.items()):
                 if abs(event.time - run.last) > (_QUIET if run.is_open else 2 * _FADING):
                     _end(each, cause)
-                elif isinstance(event, Retried) or event.outcome == "sent" or event.is_retry:
+                elif relieves:
                     self._relieve(key, each, cause, event)
         if isinstance(event, Attempt) and event.outcome != "sent" and (found := cause_of(event.reply)):
             if event.time < self._all.open_until and _ALL in watched and found not in self._all.runs:

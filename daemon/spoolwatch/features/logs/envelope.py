@@ -51,6 +51,7 @@ _ONE = re.compile(_ENVELOPE, re.ASCII)
 _EACH = re.compile(_ENVELOPE + "\n", re.ASCII)
 _IS_RFC_5424 = re.compile(_RFC_5424, re.ASCII).fullmatch
 _IS_PRIORITY = re.compile(r"<.*>|(?:mail|local\d|daemon|user|auth|authpriv)\.[a-z]+|[A-Z]{3,7}").fullmatch
+BLANKS = " \t\r\n"
 _PIECE = 16_000  # bytes, whose parts stay in the processor's cache
 
 Parts = tuple[str, str, str, str]
@@ -93,7 +94,7 @@ def _line_without_json(line: bytes) -> bytes:
 
 
 def _as_lines(entries: list[_DockerEntry]) -> bytes:
-    lines = [f"{entry.time} {entry.log}".strip().replace("\n", " ") for entry in entries]
+    lines = [f"{entry.time} {entry.log}".strip(BLANKS).replace("\n", " ") for entry in entries]
     return "\n".join([*lines, ""]).encode()
 
 

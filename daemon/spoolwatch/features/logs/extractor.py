@@ -10,8 +10,9 @@ from functools import partial
 from spoolwatch import registry
 from spoolwatch.events import Lines, Observations, Rejection, Rejections, Traffic, Understanding
 from spoolwatch.features.logs.dialect import Dialect, Line
-from spoolwatch.features.logs.envelope import Parts, split_lines, without_json
+from spoolwatch.features.logs.envelope import Parts, split_lines
 from spoolwatch.features.logs.join.join import Join
+from spoolwatch.features.logs.shortcut.docker import as_plain_lines
 from spoolwatch.features.logs.shortcut.shortcut import Shortcut
 from spoolwatch.features.logs.stamps import StampError, Stamps
 from spoolwatch.features.logs.writers import Opened, Writers
@@ -26,7 +27,7 @@ class _Chunk:
 
     def __init__(self, lines: Lines) -> None:
         self.lines = lines
-        self.data = without_json(lines.data)
+        self.data = as_plain_lines(lines.data)
         self.count = 0
         self.rejected: list[int] = []
         self.foreign = 0

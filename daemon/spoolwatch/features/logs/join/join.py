@@ -10,8 +10,8 @@ from zlib import crc32
 from spoolwatch.features.logs.join.addresses import (
     LONGEST_ADDRESS,
     domain_of,
-    untagged,
     mailbox_of,
+    untagged,
 )
 from spoolwatch.features.logs.join.archives import Archives
 from spoolwatch.features.logs.join.copies import Copies

@@ -4,7 +4,7 @@ Each is a first attempt that has succeeded, of a message from a login or an outs
 """
 
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import count, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from spoolwatch.features.logs.exim_routes import read_target
 from spoolwatch.features.logs.join.addresses import mailbox_of
 from spoolwatch.features.logs.join.archives import Addressed
 from spoolwatch.features.logs.join.join import Join
-from spoolwatch.features.logs.join.messages import Route
 from spoolwatch.features.logs.shortcut import lives as field
 from spoolwatch.features.logs.shortcut.choice import Choice
 from spoolwatch.features.logs.shortcut.lives import count_turns
@@ -55,7 +54,7 @@ def _interleaved(made: list[_Made], others: list[TrafficEvent], others_before: L
 
 
 class Deliveries:
-    """Its columns have a row for each. `consult` is called for run after run of rows, and then `finish`."""
+    """Its columns have a row for each. `consult` or `skip` is called for run after run of rows, and then `finish`."""
 
     def __init__(self, parsed: Parsed, choice: Choice, lines: Longs, join: Join) -> None:
         self._join = join
@@ -77,17 +76,26 @@ class Deliveries:
         self._accounts = messages.logins[life]
         self._has_account = messages.has_login[life]
         self._is_archive = np.zeros(len(lines), bool)
-        self._questions = self._questions_to_ask()
+        addressed = objects(list(map(Addressed, messages.senders.tolist(), messages.recipients.tolist())))
+        addressed[choice.is_hop] = None
+        goes_on = routes.flags(lines, "kind", "relay") & ~(self._has_account | self._has_original)
+        self._rows = zip(count(), addressed[life].tolist(), self._recipients.tolist(), goes_on.tolist())
 
-    def consult(self, start: int, end: int) -> None:
-        """Asks what the join has learned, which the lines before these rows may have changed."""
+    def consult(self, rows: int) -> None:
+        """Asks about the next rows what the join has learned, which the lines before them may have changed."""
         is_archive = self._join.archives.is_archive
-        for row, message, recipient, route in filter(None, self._questions[start:end]):
+        for row, message, recipient, goes_on in islice(self._rows, rows):
+            if message is None:
+                continue
             if is_archive(message, recipient):
                 self._is_archive[row] = True
-            elif route and (account := self._join.relayed_by(self._clients[row], recipient, route)):
-                self._accounts[row] = account
-                self._has_account[row] = True
+            elif goes_on:
+                route = self._routes.routes[self._routes.of_line[self._lines[row]]]
+                self._accounts[row] = self._join.relayed_by(self._clients[row], recipient, route)
+                self._has_account[row] = bool(self._accounts[row])
+
+    def skip(self, rows: int) -> None:
+        list(islice(self._rows, rows))
 
     def finish(self, times: Floats, delays: Floats, others_before: Longs) -> None:
         """Puts the events among the join's own. A row whose time is NaN has none."""
@@ -137,18 +145,6 @@ class Deliveries:
         )
         self._join.messages += int(np.count_nonzero(turns == 1))
         self._join.events[:] = _interleaved([sent, attempts, received, steps], self._join.events, others_before)
-
-    def _questions_to_ask(self) -> list[tuple[int, Addressed, str, Route | None] | None]:
-        """By row, and None for a hop. One has its route if an outsider's mail goes on to another host."""
-        messages = self._messages
-        addressed = objects(list(map(Addressed, messages.senders.tolist(), messages.recipients.tolist())))
-        goes_on = self._routes.flags(self._lines, "kind", "relay") & ~(self._has_account | self._has_original)
-        routes = np.where(goes_on, objects(self._routes.routes)[self._routes.of_line[self._lines]], None)
-        columns = addressed[self._life].tolist(), self._recipients.tolist(), routes.tolist()
-        questions: list[Any] = list(zip(range(len(routes)), *columns, strict=True))
-        for row in np.flatnonzero(self._is_hop).tolist():
-            questions[row] = None
-        return questions
 
     def _mailboxes(self, is_counted: Flags) -> tuple[Any, Flags]:
         """The one that has received each, if any."""

@@ -117,6 +117,7 @@ _EXIM = (
     # Any other arrival may be a copy of a plain one.
     Row(EVENTFUL, "", rf"{_EXIM_ID}[<(]= (?>.*? id=)(?P<message_id>[^ ]{{1,320}}+)"),
     Row(EVENTFUL, "", _EXIM_ID),
+    Row(ROUTINE, "main", "SMTP connection from "),
 )
 
 PLAIN_FORMS = {

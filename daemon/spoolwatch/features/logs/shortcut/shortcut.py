@@ -35,8 +35,7 @@ class _Runs(NamedTuple):
     stamps: list[str]
     left_before: list[int]
     """How many lines are left since the run before."""
-    ends: list[int]
-    """How many deliveries there have been by its end."""
+    deliveries: list[int]
 
 
 def _runs(parsed: Parsed, timed: Longs, left: Longs) -> _Runs:
@@ -46,8 +45,8 @@ def _runs(parsed: Parsed, timed: Longs, left: Longs) -> _Runs:
     is_first[1:] = (minutes[1:] != minutes[:-1]) | (left_before[1:] != left_before[:-1])
     of_line = is_first.cumsum() - 1
     stamps = parsed.texts(timed[is_first], field.STAMP)
-    ends = np.bincount(of_line[parsed.roles[timed] == DELIVERED], minlength=len(stamps)).cumsum()
-    return _Runs(of_line, stamps, np.diff(left_before[is_first], prepend=0).tolist(), ends.tolist())
+    deliveries = np.bincount(of_line[parsed.roles[timed] == DELIVERED], minlength=len(stamps))
+    return _Runs(of_line, stamps, np.diff(left_before[is_first], prepend=0).tolist(), deliveries.tolist())
 
 
 def _delays(parsed: Parsed, lines: Longs, time_of_line: Floats) -> Floats:
@@ -79,17 +78,16 @@ class Shortcut:
         waiting = zip(left.tolist(), split_lines(parsed.as_lines(left, field.TEXT)), strict=True)
         minutes = []
         events_before = []
-        start = 0
-        for stamp, left_before, end in zip(runs.stamps, runs.left_before, runs.ends, strict=True):
+        for stamp, left_before, rows in zip(runs.stamps, runs.left_before, runs.deliveries, strict=True):
             for index, parts in islice(waiting, left_before):
                 read_line(index, parts)
             events_before.append(len(self._join.events))
             try:
                 minutes.append(self._stamps.minute_of(stamp))
-                deliveries.consult(start, end)
+                deliveries.consult(rows)
             except StampError:
                 minutes.append(math.nan)
-            start = end
+                deliveries.skip(rows)
         for index, parts in waiting:
             read_line(index, parts)
         times = np.full(len(parsed.lines), math.nan)
