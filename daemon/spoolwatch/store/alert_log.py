@@ -15,6 +15,7 @@ from spoolwatch.store.database import Database
 
 MARK = "alert log"
 _LINES_PER_WRITE = 1000
+_FILE_MODE = 0o640
 
 
 def _tail(path: Path, length: int) -> bytes:
@@ -42,7 +43,11 @@ def _already_written(path: Path, pending: bytes) -> int:
 
 
 def _open_for_the_group(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o640)
+    try:
+        return os.open(path, flags, _FILE_MODE)
+    except FileNotFoundError:
+        Path(path).parent.mkdir(0o750, parents=True, exist_ok=True)
+    return os.open(path, flags, _FILE_MODE)
 
 
 class AlertLog:
@@ -70,7 +75,6 @@ class AlertLog:
         try:
             if self._may_repeat:
                 pending = self._unwritten(pending)
-            self._path.parent.mkdir(0o750, parents=True, exist_ok=True)
             with open(self._path, "ab", opener=_open_for_the_group) as file:
                 file.write(pending)
                 file.flush()

@@ -42,9 +42,11 @@ def weighed_words(table: TokenCounts, content: Content, for_spam: bool) -> Itera
     text = content.text
     starts = word_starts(text)
     sign = 1.0 if for_spam else -1.0
-    owners = np.searchsorted(starts, content.token_ends()) - 1
-    weights = sign * np.bincount(owners, table.shares(content.tokens), len(starts))
-    for number in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]:
+    tokens, ends = content.tokens_and_ends()
+    owners = np.searchsorted(starts, ends) - 1
+    weights = sign * np.bincount(owners, table.shares(tokens), len(starts))
+    favouring = np.flatnonzero(weights > 0)
+    for number in favouring[np.argsort(-weights[favouring], kind="stable")].tolist():
         start = starts[number]
         stop = starts[number + 1] if number + 1 < len(starts) else None
         word = text[start:stop].strip(_BLANKS).decode(errors="replace")

@@ -86,9 +86,10 @@ class Content(Struct, gc=False):
             self._tokens = _PER_THREAD.tokenizer.found(self)[HASH].copy()
         return self._tokens
 
-    def token_ends(self) -> Hashes:
-        """Where in the text each token first ends."""
-        return np.array(_PER_THREAD.tokenizer.found(self)[_END])
+    def tokens_and_ends(self) -> tuple[Hashes, Hashes]:
+        """With where in the text each first ends."""
+        found = _PER_THREAD.tokenizer.found(self).copy()
+        return found[HASH], found[_END]
 
 
 class Texts(Struct, gc=False):
@@ -237,6 +238,6 @@ _PER_THREAD = _PerThread()
 
 def word_starts(text: bytes) -> NDArray[np.intp]:
     """Each word runs to the start of the next, less its white space."""
-    codes = np.frombuffer(b" " + text, np.uint8)
-    blank = codes <= ord(" ")
-    return np.flatnonzero(~blank[1:] & (blank[:-1] | _BEGINS_WORD.take(codes[1:]).view(bool)))
+    blank = np.frombuffer(b" " + text, np.uint8) <= ord(" ")
+    begins = np.frombuffer(text.translate(_BEGINS_WORD.data), bool)
+    return np.flatnonzero(~blank[1:] & (blank[:-1] | begins))
