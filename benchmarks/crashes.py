@@ -27,7 +27,7 @@ from click.testing import CliRunner
 
 from benchmarks.simulated_host import SOURCES, Clock, Host
 from benchmarks.traffic_site import HOUR, MINUTE, MONDAY
-from spoolwatch import cli
+from spoolwatch import cli, overlap
 from spoolwatch.config.loading import load_config
 from spoolwatch.detectors.spam import token_journal
 from spoolwatch.pipeline import step
@@ -48,6 +48,7 @@ _SHORTENED = [
     (step, "_SHORTEST_STEP", 0),
     (step, "_LONGEST_STEP", 0),
     (spool, "TURN_ITEMS", 25),
+    (overlap, "PIECE", 4),
     (line_file, "LONGEST_LINE", 1 << 14),
     (token_journal, "LONGEST_JOURNAL", 1 << 14),
 ]
