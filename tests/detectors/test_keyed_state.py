@@ -89,6 +89,9 @@ def test_past_the_limit_the_longest_unused_keys_are_forgotten(namespace, compone
         state.save()
     assert len(state.some_keys(1000)) == len(state) <= 20
     assert [uses_of(state, key) for key in ("steady", "passing 99", "passing 0")] == [100, 1, 0]
+    (sentence,) = KeyedState(namespace, component, most_keys=20).losses()
+    assert "limit of 20 keys" in sentence
+    assert f"({101 - len(state)} so far)" in sentence
 
 
 def test_records_without_a_key_share_the_whole_streams_row(namespace, component):

@@ -14,8 +14,9 @@ from weakref import WeakSet
 import numpy as np
 from msgspec import Struct
 
+from spoolwatch.detectors.table_bytes import TableBytes, as_bytes
 from spoolwatch.events import Column, Ints
-from spoolwatch.kernels.records import Record
+from spoolwatch.kernels.records import Longs, Record
 from spoolwatch.state.arrays import ArrayComponent, Arrays, pack_bytes, unpack_bytes
 from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
@@ -41,6 +42,7 @@ class _LastUse(Record):
 class _Counts(Struct, array_like=True):
     keys: int = 0
     writes: int = 0
+    forgotten: int = 0
 
 
 _COUNTS = Component("keyed state counts", 1, {"counts": _Counts})
@@ -84,31 +86,8 @@ def _stored_key(key: str | None) -> bytes:
     return _WHOLE_STREAM if key is None else _NAMED + key.encode()
 
 
-class _TableBytes:
-    """A table's rows as bytes, which are far quicker to slice and copy than records."""
-
-    def __init__(self, table: np.ndarray) -> None:
-        self._bytes = table.reshape(-1).view(np.uint8).data
-        self._fresh_record = bytes(table.itemsize)
-        self._row_size = table[0].nbytes
-
-    def used(self, slot: int) -> memoryview:
-        """A key stores nothing for fields that only others have."""
-        row = self._bytes[slot * self._row_size : (slot + 1) * self._row_size]
-        record_size = len(self._fresh_record)
-        while row[-record_size:].tobytes() == self._fresh_record:
-            row = row[:-record_size]
-        return row
-
-    def put(self, slot: int, stored: memoryview | bytes) -> None:
-        row = self._bytes[slot * self._row_size : (slot + 1) * self._row_size]
-        row[: len(stored)] = stored
-        if len(stored) < len(row):
-            row[len(stored) :] = bytes(len(row) - len(stored))
-
-
-def _as_bytes(tables: Arrays) -> dict[str, _TableBytes]:
-    return {name: _TableBytes(table) for name, table in tables.items()}
+def _last_write(stored: bytes) -> int:
+    return int(np.frombuffer(unpack_bytes(stored)[_LAST_USE], _LastUse.DTYPE)["write"][0])
 
 
 class KeyedState:
@@ -190,13 +169,22 @@ class KeyedState:
         if key in self._slots:
             return self._row(self._slots[key])
         tables = self._new_tables(1)
-        self._read(key, _as_bytes(tables), 0)
+        self._read(key, as_bytes(tables), 0)
         return {name: table[0] for name, table in tables.items()}
 
     def some_keys(self, most: int) -> list[str | None]:
         """Up to `most` of the saved keys, the whole stream first."""
         stored = (key for key, _ in islice(self._rows.items(), most))
         return [None if key == _WHOLE_STREAM else key.removeprefix(_NAMED).decode() for key in stored]
+
+    def losses(self) -> list[str]:
+        """A sentence for `status`, once keys have been forgotten: keys that take turns may then never warm up."""
+        if not self._counts.forgotten:
+            return []
+        return [
+            f"It has had more than the limit of {self._most_keys:,} keys. Those unused for longest were forgotten "
+            f"({self._counts.forgotten:,} so far) and start again: use a key with fewer values, or split the source."
+        ]
 
     def save(self) -> None:
         if self._turn == self._saved_turn:
@@ -216,7 +204,7 @@ class KeyedState:
 
     def _empty(self) -> None:
         self.tables = self._new_tables(1)
-        self._bytes = _as_bytes(self.tables)
+        self._bytes = as_bytes(self.tables)
         self._key_bytes = sum(table.nbytes for table in self.tables.values())
         self._slots: dict[str | None, int] = {}
         self._keys: list[str | None] = []
@@ -229,33 +217,30 @@ class KeyedState:
     def _row(self, slot: int) -> Arrays:
         return {name: table[slot] for name, table in self.tables.items()}
 
-    def _unsaved(self) -> list[int]:
-        return list(np.flatnonzero(self._last_turn[: len(self._keys)] > self._saved_turn).tolist())
+    def _unsaved(self) -> Longs:
+        return np.flatnonzero(self._last_turn[: len(self._keys)] > self._saved_turn)
 
     def _find(self, keys: Sequence[str | None]) -> Ints:
         return np.fromiter(map(self._slots.get, keys, repeat(-1)), np.int32, len(keys))
 
-    def _read(self, key: str | None, tables: dict[str, _TableBytes], slot: int) -> bool:
-        """Says whether the key is known."""
+    def _read(self, key: str | None, tables: dict[str, TableBytes], slot: int) -> bool:
+        """Into a fresh slot. Says whether the key is known."""
         stored = self._rows.get(_stored_key(key))
         rows = unpack_bytes(stored) if stored else {}
-        for name, table in tables.items():
-            table.put(slot, rows.get(name, b""))
+        for name in tables.keys() & rows.keys():
+            tables[name].put(slot, rows[name])
         return stored is not None
 
-    def _write(self, slots: list[int]) -> None:
-        if not slots:
+    def _write(self, slots: Longs) -> None:
+        if not len(slots):
             return
         self._counts.writes += 1
         last_use = _LastUse.zeros(1)
         last_use["write"] = self._counts.writes
-        stamp = last_use.tobytes()
-
-        def packed(slot: int) -> bytes:
-            rows = {name: table.used(slot) for name, table in self._bytes.items()}
-            return pack_bytes(rows | {_LAST_USE: stamp})
-
-        self._rows.put_many((_stored_key(self._keys[slot]), packed(slot)) for slot in slots)
+        names = [*self._bytes, _LAST_USE]
+        rows = zip(*(table.used(slots) for table in self._bytes.values()), repeat(last_use.tobytes()))
+        keys = (_stored_key(self._keys[slot]) for slot in slots.tolist())
+        self._rows.put_many(zip(keys, (pack_bytes(dict(zip(names, row, strict=True))) for row in rows), strict=True))
 
     def _load(self, keys: list[str | None]) -> None:
         for key, slot in zip(keys, self._make_room(len(keys)), strict=True):
@@ -282,11 +267,13 @@ class KeyedState:
     def _evict(self, most: int) -> list[int]:
         """At random: keys mostly report in turn, so the one unused for longest is the next to be needed."""
         spare = np.flatnonzero(self._last_turn[: len(self._keys)] < self._turn)
-        freed: list[int] = np.random.default_rng(self._turn).permutation(spare)[:most].tolist()
-        self._write([slot for slot in freed if self._last_turn[slot] > self._saved_turn])
-        for slot in freed:
+        freed = np.random.default_rng(self._turn).permutation(spare)[:most]
+        self._write(freed[self._last_turn[freed] > self._saved_turn])
+        for table in self._bytes.values():
+            table.clear(freed)
+        for slot in freed.tolist():
             del self._slots[self._keys[slot]]
-        return freed
+        return list(freed.tolist())
 
     def _grow(self, slots: int) -> None:
         held = len(self._keys)
@@ -294,15 +281,14 @@ class KeyedState:
         for name, table in tables.items():
             table[:held] = self.tables[name][:held]
         self.tables = tables
-        self._bytes = _as_bytes(tables)
+        self._bytes = as_bytes(tables)
         self._last_turn = np.pad(self._last_turn, (0, slots - len(self._last_turn)))
 
     def _forget_oldest(self) -> None:
         """Drops a tenth more than it must, so that the scan is rare."""
-        by_age = sorted(
-            (int(self._component.unpack(stored)[_LAST_USE][0].write), key) for key, stored in self._rows.items(_NAMED)
-        )
+        by_age = sorted((_last_write(stored), key) for key, stored in self._rows.items(_NAMED))
         for _, key in by_age[: len(self) - self._most_keys * 9 // 10]:
             self._rows.delete(key)
             self._counts.keys -= 1
+            self._counts.forgotten += 1
         self._empty()

@@ -10,6 +10,7 @@ from itertools import count
 import numpy as np
 from msgspec import structs
 
+from spoolwatch.detectors.keyed_state import MOST_KEYS
 from spoolwatch.events import Column, Ints, Records
 
 _RECORDS_A_KEY = 16
@@ -51,7 +52,8 @@ class _Gathering:
 
     @property
     def is_full(self) -> bool:
-        return self._rows >= min(self._most_rows, _RECORDS_A_KEY * len(self._keys.codes_by_name))
+        keys = len(self._keys.codes_by_name)
+        return keys >= MOST_KEYS or self._rows >= min(self._most_rows, _RECORDS_A_KEY * keys)
 
     def add(self, batch: Records) -> None:
         assert batch.keys

@@ -60,6 +60,7 @@ def _try_out(sample: _Sample, database: Database, config: Config, detects: bool)
             bloom_filter("")
     detector.tick(_NOON + 7200)
     detector.status()
+    detector.save()
 
 
 def compile_kernels(config: Config, *, detects: bool, meanwhile: Callable[[], object]) -> None:

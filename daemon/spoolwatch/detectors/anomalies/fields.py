@@ -24,6 +24,11 @@ class Field(Struct, frozen=True, array_like=True):
 _FIELDS = Component("record fields", 1, {"fields": list[Field]})
 
 
+def rate_of(counter: str) -> str:
+    """The name of the field that takes a counter's place."""
+    return f"{counter} per second"
+
+
 class Cells(NamedTuple):
     """What records hold in each field: (rows, fields) for a batch, or (fields,) for one record."""
 

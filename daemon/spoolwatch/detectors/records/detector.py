@@ -55,9 +55,6 @@ class RecordDetector(Detector):
     def status(self) -> DetectorStatus:
         status = self._scorers.status()
         status.counters = self._fields.counters()
-        # The scorers had only a counter's first values, and would wait for more of them for ever.
-        waits = tuple(f"Anomalies in {name}{end}" for name in self._fields.with_rates for end in (" need", ",", " and"))
-        status.warming = [sentence for sentence in status.warming if not sentence.startswith(waits)]
         status.is_by_minute = self._requests.has_windows
         return status
 

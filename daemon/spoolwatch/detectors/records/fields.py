@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from spoolwatch.detectors.anomalies.fields import Fields
+from spoolwatch.detectors.anomalies.fields import Fields, rate_of
 from spoolwatch.detectors.keyed_state import KeyedState, MemoryBudget, keyed_component
 from spoolwatch.detectors.records import field_silence
 from spoolwatch.detectors.records.counters import Counter, Rates
@@ -88,7 +88,7 @@ class FieldWatch:
             self.with_rates += [name for name, row in first_rows.items() if row == start]
             rows = slice(start, end)
             part = batch.part(rows)
-            part.numeric += tuple(f"{name} per second" for name in self.with_rates)
+            part.numeric += tuple(map(rate_of, self.with_rates))
             counted = rates[rows].take(np.array([positions[name] for name in self.with_rates], int), axis=1)
             part.values = np.hstack([values[rows], counted])
             batches.append(part)

@@ -176,7 +176,7 @@ class RowDetector(Detector):
     def status(self) -> DetectorStatus:
         seen = int(self._peek(None).rows)
         if len(self._baselines) > 1 or not seen:
-            return DetectorStatus(self._warming_keys())
+            return DetectorStatus(self._baselines.losses() + self._warming_keys())
         reason = f"Unusual {self._noun}s are flagged after {WARM_ROWS}; {counted(seen, self._noun)} so far."
         return DetectorStatus([reason] if seen < WARM_ROWS else [])
 

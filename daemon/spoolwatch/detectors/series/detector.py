@@ -7,7 +7,7 @@ about scores 0.
 import numpy as np
 
 from spoolwatch.config.anomaly import AnomalySettings
-from spoolwatch.detectors.anomalies.fields import Fields
+from spoolwatch.detectors.anomalies.fields import Fields, rate_of
 from spoolwatch.detectors.anomalies.incidents import new_results
 from spoolwatch.detectors.anomalies.summaries import Entry, findings_of
 from spoolwatch.detectors.base import Detector
@@ -78,8 +78,10 @@ class SeriesDetector(Detector):
         baselines = [self._baselines.peek(key) for key in self._baselines.some_keys(_KEYS_SAMPLED) or [None]]
         counts = np.max([baseline["numeric"]["count"] for baseline in baselines], axis=0)
         age = max(baseline["key"]["clock"][0] for baseline in baselines)
-        warming = []
-        if young := [name for name, count in zip(names, counts, strict=True) if count < WARM_UP]:
+        warming = self._baselines.losses()
+        # A counter gave only its first values, before its rate took their place.
+        awaited = (name for name, count in zip(names, counts, strict=True) if count < WARM_UP)
+        if young := [name for name in awaited if rate_of(name) not in names]:
             others = f" and {counted(len(young) - 3, 'other field')}" if young[3:] else ""
             warming.append(f"Anomalies in {', '.join(young[:3])}{others} need {WARM_UP} values of each first.")
         if age < 3 * DAY:

@@ -122,7 +122,7 @@ def best_bounds(series: Floats, prices: Floats, shortest: int, slope_price: floa
     points = [len(before) - 1]
     while points[-1]:
         points.append(int(before[points[-1]]))
-    bounds = grid[points[::-1]]
+    bounds: Ints = grid[points[::-1]]
     kept = _sharpen(sums, shortest if rows <= _GRID else 1, price, slope_price, bounds)
     return bounds[:kept]
 
