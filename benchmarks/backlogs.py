@@ -191,16 +191,16 @@ def records(_data: Path, scale: float) -> Iterator[Row]:
         floor = measured(sys.executable, "-c", _PARSE_RECORDS, folder / "records.jsonl")
     yield _faster("Record backlog, JSON Lines", count, plain.cpu, "River", count * _river_seconds_per_record())
     yield _slower("Record backlog, against its floor", count, plain.cpu, "floor", floor.cpu)
-    for work, shape, items in (
-        ("CSV", {"form": "csv"}, count),
-        ("a steady timed series", {"timed": True, "levels": 1}, count),
-        ("a timed series that leaps every 1,000", {"timed": True}, count),
-        (f"{KEYS:,} keys", {"keys": KEYS}, count),
-        (f"{KEYS:,} timed keys", {"timed": True, "keys": KEYS}, count // 8),  # they do not fit in memory, so it is slow
+    for work, shape in (
+        ("CSV", {"form": "csv"}),
+        ("a steady timed series", {"timed": True, "levels": 1}),
+        ("a timed series that leaps every 1,000", {"timed": True}),
+        (f"{KEYS:,} keys", {"keys": KEYS}),
+        (f"{KEYS:,} timed keys", {"timed": True, "keys": KEYS}),
     ):
         with scratch() as folder:
-            usage = _records(folder, items, **shape)
-        yield _slower(f"Records, {work}", items, usage.cpu, "JSON Lines", plain.cpu * items / count)
+            usage = _records(folder, count, **shape)
+        yield _slower(f"Records, {work}", count, usage.cpu, "JSON Lines", plain.cpu)
         if "keys" in shape:
             yield _memory(work, usage)
 

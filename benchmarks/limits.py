@@ -118,9 +118,12 @@ CASES = {
 
 def _scan(arguments: list[str], caps: list[str]) -> tuple[bytes, Cost]:
     command = [*caps, *COMMAND, "scan", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as scan:
-        output = scan.stdout.read()
-        _, status, usage = os.wait4(scan.pid, 0)
+    with tempfile.TemporaryFile() as printed:
+        with subprocess.Popen(command, stdout=printed, stderr=subprocess.DEVNULL) as scan:
+            _, status, usage = os.wait4(scan.pid, 0)
+        # Only the end: a child starts with the peak memory of this process as its own.
+        printed.seek(max(printed.tell() - 4 * MB, 0))
+        output = printed.read()
     assert status == 0, f"{command} ended with {os.waitstatus_to_exitcode(status)}"
     return output, Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
 
