@@ -22,6 +22,7 @@ _COMPRESSION: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,
 }
+_compressor = zstd.ZstdCompressor(options=_COMPRESSION)
 _WORD_BYTES = 8
 
 
@@ -65,7 +66,7 @@ def _may_hold(bloom_filter: bytes, term_hash: int, bits: int) -> bool:
 
 def add_block(database: Database, source: str, day: int, entries: Sequence[Entry], bloom_filter: bytes) -> int:
     """The entries are in order of time. Returns its size in bytes."""
-    lines = zstd.compress(encode_lines(entries), options=_COMPRESSION)
+    lines = _compressor.compress(encode_lines(entries), zstd.ZstdCompressor.FLUSH_FRAME)
     row = (source, day, entries[0].time, entries[-1].time, bloom_filter)
     block_id = database.execute("INSERT INTO history_blocks VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
     database.execute("INSERT INTO history_lines VALUES (?, ?)", (block_id, lines))

@@ -18,6 +18,8 @@ from spoolwatch.traffic_events import Fault, Refused, Step
 
 # Of a row of counts, besides its key.
 _ROW_BYTES = 24
+# Their counts wait in memory for a save, and one step of a backlog may pass many.
+_MOST_OPEN_DAYS = 1
 
 
 def _identity(entry: Entry) -> Hashable:
@@ -102,6 +104,8 @@ class Recorder:
         self._waiting.clear()
         for source, entries in by_source.items():
             for day, hours in groupby(by_hour(entries), lambda each: day_of(each[0])):
+                if len(self._bytes_added) > _MOST_OPEN_DAYS:
+                    self._save_days()
                 of_day = []
                 for hour, of_hour in hours:
                     self._count(day, hour, of_hour)

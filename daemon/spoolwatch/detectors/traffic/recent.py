@@ -55,7 +55,7 @@ class RecentEvents(Generic[Seen]):
         self._saved = self._total
 
     def extend(self, events: Sequence[Seen], new: Sequence[bool], keys: Hashes) -> None:
-        if len(self.events) > MOST_RECENT * 3 // 2:
+        if len(self.events) > MOST_RECENT * 9 // 8:
             del self.events[:-MOST_RECENT]
             del self._new[:-MOST_RECENT]
             del self._keys[:-MOST_RECENT]

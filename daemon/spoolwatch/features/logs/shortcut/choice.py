@@ -45,8 +45,8 @@ class Messages:
         self.clients = objects(parsed.texts(accepted, field.CLIENT))
         self.logins = objects(parsed.texts(accepted, field.LOGIN, lower=True))
         self.has_login = parsed.lengths(accepted, field.LOGIN) > 0
-        self.is_trusted = ~self.has_login
-        self.is_trusted[self.is_trusted] = list(map(is_inside, self.clients[self.is_trusted].tolist()))
+        self.is_trusted = _are_among(self.clients, set(filter(is_inside, set(self.clients[~self.has_login]))))
+        self.is_trusted &= ~self.has_login
         self.message_ids = objects(parsed.texts(identified.clip(0), field.MESSAGE_ID))
         senders = parsed.texts(queued, field.SENDER, lower=True)
         self.senders = objects([untagged(sender) if "=" in sender else sender for sender in senders])
