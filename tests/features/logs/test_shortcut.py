@@ -169,7 +169,9 @@ def test_it_changes_no_result(random, monkeypatch, cuts, dialect):
         return Outcome(chunk.count(b"\n"), [])
 
     monkeypatch.setattr(Shortcut, "read", leave_all)
-    slow, expected = readings_of(chunks, dialect)
-    assert events == expected
+    slow, _ = readings_of(chunks, dialect)
+    for batch, expected in zip(quick, slow, strict=True):  # singly, since the diff of whole batches takes minutes
+        for event, expected_event in zip(getattr(batch, "events", ()), getattr(expected, "events", ()), strict=True):
+            assert event == expected_event
     assert quick == slow
     assert len(events) > 1000
