@@ -26,6 +26,15 @@ def test_a_key_that_stops_is_told_once_and_so_is_its_return(random):
     assert comparable(Watch(key="host").read_in_pieces(lines, random)) == comparable(findings)
 
 
+@pytest.mark.parametrize(("interval", "round_lasts"), [(300, 200), (300, 2), (3600, 50)])
+def test_a_key_is_missed_in_time_where_all_report_in_rounds(interval, round_lasts):
+    rows = ((turn, host) for turn in range(60) for host in range(50) if host != 1 or turn < 40)
+    lines = [f"{START + turn * interval + host * round_lasts / 50},h{host},5" for turn, host in rows]
+    told = only(each for each in Watch(key="host").read([HEADER, *lines]) if each.key)
+    assert told.key == "h1"
+    assert 49 <= (told.time - START) / interval <= 50.1
+
+
 def test_a_key_that_reports_only_errors_is_told_with_the_reason():
     told = only(Watch(key="host").read([HEADER, *reports(range(300), value=without_b(200, 300, "timeout"))]))
     assert told.key == "b"

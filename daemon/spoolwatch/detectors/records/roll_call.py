@@ -101,10 +101,12 @@ def _count(reporter: Reporter, time: float) -> None:
 
 
 @kernel(inline=True)
-def _count_in_stream(stream: Stream, time: float) -> None:
+def _count_in_stream(stream: Stream, key: Reporter, time: float) -> None:
     cadence = stream.whole.cadence
     if cadence.reports > 1 and time > cadence.last:
-        stream.elapsed += min(time - cadence.last, _MOST_GAPS_AT_ONCE * cadence.mean_gap)
+        # Where all keys report at about the same time, the wait for the next round is no gap.
+        between_rounds = min(cadence.second_longest, key.cadence.mean_gap)
+        stream.elapsed += min(time - cadence.last, max(_MOST_GAPS_AT_ONCE * cadence.mean_gap, between_rounds))
     _count(stream.whole, time)
 
 
@@ -136,7 +138,7 @@ def follow(stream: Stream, keys: Array[Reporter], rows: Rows, start: int) -> tup
         has_own_clock = is_leap and key.cadence.reports > 0 and time - key.cadence.last <= pause
         if whole.is_silent:
             whole.is_silent = False
-            _count_in_stream(stream, time)
+            _count_in_stream(stream, key, time)
             return at, STREAM_RESUMED
         if is_leap and key.cadence.reports > 0 and not has_own_clock:
             return at, STREAM_STOPPED
@@ -147,7 +149,7 @@ def follow(stream: Stream, keys: Array[Reporter], rows: Rows, start: int) -> tup
                 count_pause(key.cadence, waited)
             return at, KEY_RESUMED
         if not has_own_clock:
-            _count_in_stream(stream, time)
+            _count_in_stream(stream, key, time)
         _count_for_key(stream, key, time, rows)
         rows.paces.mean_gaps[at] = key.cadence.mean_gap if key.cadence.reports > 1 else math.inf
         rows.paces.is_irregular[at] = is_irregular(key.cadence)
