@@ -9,8 +9,8 @@ import email
 import email.policy
 import html
 import json
+import shutil
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -96,8 +96,8 @@ def measure(name, index):
 def main(data):
     print("| Corpus | Protocol | (1-AUC)% | Ham flagged | Spam missed | At 0.5% of ham |\n|---|---|---|---|---|---|")
     for archive in sorted((data / "mail").glob("*.tar.xz")):
-        with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive) as tar:
-            tar.extractall(scratch, filter="data")
+        with tempfile.TemporaryDirectory() as scratch:
+            shutil.unpack_archive(archive, scratch)
             measure(archive.name.removesuffix(".tar.xz"), Path(scratch, "index"))
 
 
