@@ -249,6 +249,62 @@ def test_mail_that_was_stuck_before_the_log_began_is_deferred_once(tmp_path):
     assert (found["deferred"], found["deferred_again"], found["deferral_reasons"][0]["key"]) == (1, 1, "no route")
 
 
+@pytest.mark.parametrize("members", [["cy", "dee"], ["team", "cy"], ["cy", "team"], ["cy"]])
+def test_an_alias_that_waited_for_a_filter_counts_as_its_members(tmp_path, members):
+    to_filter = "smtp[6]: A1: to=<team@here.test>, relay=127.0.0.1[127.0.0.1]:10024"
+    saved = "relay=mx[private/lmtp], delay=1, status=sent (Saved)"
+    texts = [
+        "smtpd[1]: A1: client=mx[198.51.100.7]",
+        "cleanup[2]: A1: message-id=<one@far.test>",
+        "qmgr[3]: A1: from=<x@far.test>, size=9, nrcpt=1 (queue active)",
+        f"{to_filter}, delay=1, status=deferred (451 4.5.0 Error in processing)",
+        "smtpd[1]: B2: client=localhost[127.0.0.1]",
+        "cleanup[2]: B2: message-id=<one@far.test>",
+        f"qmgr[3]: B2: from=<x@far.test>, size=9, nrcpt={len(members)} (queue active)",
+        f"{to_filter}, delay=600, status=sent (250 queued as B2)",
+        *(f"lmtp[5]: B2: to=<{name}@here.test>, orig_to=<team@here.test>, {saved}" for name in members),
+    ]
+    (tmp_path / "mail.log").write_text("".join(f"Mar  2 09:00:00 mx postfix/{text}\n" for text in texts))
+    found = answer("digest", "--log", tmp_path / "mail.log")
+    assert (found["received"], found["delivered"], found["deferred"]) == (len(members), len(members), 1)
+
+
+@pytest.mark.parametrize("retried", ["09:01:00", "09:30:00"])
+@pytest.mark.parametrize("alias", ["team", "dee"])
+def test_what_an_alias_of_exims_leads_to_is_one_recipient_though_it_is_named_in_two_ways(tmp_path, alias, retried):
+    route = f"<{alias}@here.test> R=local_user T=mail_spool"
+    log = tmp_path / "mainlog"
+    log.write_text(
+        "2026-03-02 09:00:00 1vwz8C-000001-00 <= x@far.test H=mx [198.51.100.7] P=esmtp S=9 id=one@far.test\n"
+        f"2026-03-02 09:00:00 1vwz8C-000001-00 == dee@mx.here.test {route} defer (-22): mailbox is full\n"
+        f"2026-03-02 {retried} 1vwz8C-000001-00 => dee {route}\n"
+    )
+    assert answer("digest", "--log", log)["received"] == 1
+    assert traced(log, "one@far.test") == [("dee@mx.here.test", "sent", "", ["deferred", "sent"])]
+
+
+def test_a_reason_that_several_providers_gave_is_not_laid_on_one(tmp_path):
+    bounces = [
+        f"to=<a@{name}.test>, relay=mx.{name}.test[203.0.113.9]:25, delay=1, status=bounced (550 No such user)"
+        for name in ("one", "one", "two")
+    ]
+    log = log_with(tmp_path, *(("ann", "ann@here.test", bounce) for bounce in bounces))
+    (reason,) = answer("digest", "--log", log)["bounce_reasons"]
+    assert (reason["count"], reason["provider"], reason["other_providers"]) == (3, "one.test", 1)
+    assert "(one.test and 1 other)" in invoke("digest", "--log", log).stdout
+
+
+@pytest.mark.parametrize("sender", ["SRS0=Hh=TT=far.test=x@relay.test", "prvs=1234abcd=x@far.test"])
+def test_a_tagged_sender_is_traced_as_logged_and_without_its_tag(tmp_path, sender):
+    log = log_with(tmp_path, (None, sender, to_mailbox("cy@here.test")))
+    assert traced(log, sender) == traced(log, "x@far.test") == [("cy@here.test", "sent", "Saved", ["sent"])]
+
+
+def test_a_plus_in_quotes_begins_no_extension(tmp_path):
+    log = log_with(tmp_path, (None, "x@far.test", to_mailbox('"a+b c"@here.test')))
+    assert answer("digest", "--log", log)["top_recipients"][0]["key"] == '"a+b c"@here.test'
+
+
 def test_lines_that_two_files_have_count_once(story):
     lines = story.read_text().splitlines(keepends=True)
     story.with_name("mail.info").write_text("".join(lines[3:]))

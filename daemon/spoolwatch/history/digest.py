@@ -30,6 +30,8 @@ class Ranked(Struct):
     usual: Range | None
     where: str = ""
     """Of a reason, the provider that gave it most."""
+    others: int = 0
+    """How many other providers gave it."""
 
 
 class Provider(Struct):
@@ -115,6 +117,7 @@ def _ranked(period: Period, usual: Usual, listed: _List, most: int) -> list[Rank
             prefix = each.key + SEPARATOR
             givers = {key.removeprefix(prefix): count for key, count in counts.items() if key.startswith(prefix)}
             ((each.where, _),) = _most(givers, 1)
+            each.others = len(givers) - 1
     return ranked
 
 

@@ -84,6 +84,8 @@ def change_in_words(change: Change) -> str:
 
 
 def reason_in_words(ranked: Ranked) -> str:
+    if ranked.others:
+        return f"{ranked.key} ({ranked.where} and {counted(ranked.others, 'other')})"
     names_the_provider = ranked.where.partition(":")[0] in ranked.key
     return ranked.key if names_the_provider else f"{ranked.key} ({ranked.where})"
 
@@ -149,5 +151,5 @@ def as_json(digest: Digest) -> dict[str, Any]:
 
 
 def _ranked_as_json(ranked: Ranked, count_name: str) -> dict[str, Any]:
-    where = {"provider": ranked.where} if ranked.where else {}
+    where = {"provider": ranked.where, "other_providers": ranked.others} if ranked.where else {}
     return {"key": ranked.key, count_name: ranked.count, "usual": ranked.usual} | where

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from spoolwatch.features.logs.join.addresses import untagged
 from spoolwatch.history.entries import DAY, Entry, Span
 from spoolwatch.history.reader import History
 from spoolwatch.store.activity import MessageVerdict, find_message_verdicts, verdicts_with_id
@@ -91,7 +92,7 @@ class _Name(NamedTuple):
 
 def _spellings(text: str) -> set[str]:
     bare = text.strip().removesuffix(":").removeprefix("message-id=").strip("<>")
-    return {bare, f"<{bare}>", bare.lower(), bare.upper()} - {"", "<>"}
+    return {bare, f"<{bare}>", bare.lower(), bare.upper(), untagged(bare.lower())} - {"", "<>"}
 
 
 def _first_id(step: Step) -> str:

@@ -13,10 +13,10 @@ from typing import cast
 from spoolwatch.features.logs.dialect import Dialect, Fields, Line, Rule, Writer
 from spoolwatch.features.logs.duplicates import InARow, InTwoFiles
 from spoolwatch.features.logs.envelope import Head
-from spoolwatch.features.logs.exim_routes import ADDRESS, read_target, route_of
+from spoolwatch.features.logs.exim_routes import ADDRESS, Target, as_deferred, read_target, route_of
 from spoolwatch.features.logs.join.addresses import LONGEST_ADDRESS, untagged
-from spoolwatch.features.logs.join.join import Join
-from spoolwatch.features.logs.join.messages import LONGEST_REPLY, Delivery
+from spoolwatch.features.logs.join.join import MOST_WAITING, Join
+from spoolwatch.features.logs.join.messages import LONGEST_REPLY, Delivery, Message
 from spoolwatch.features.logs.stamps import Stamps
 from spoolwatch.state.component import Component
 from spoolwatch.state.namespace import Namespace
@@ -25,7 +25,6 @@ from spoolwatch.traffic_events import Fate, Fault, LoginFailed, Outcome, Refused
 
 _OUTCOMES: dict[str, Outcome] = {"==": "deferred", "**": "bounced"}
 _BASE_62 = string.digits + string.ascii_uppercase + string.ascii_lowercase
-_SOONEST_RETRY = 300
 _EXPIRED = "retry timeout exceeded"
 _LONGEST_ENTRY = 8192  # Exim's own bound
 _MOST_HELD = 512
@@ -132,6 +131,12 @@ def _time_in(queue_id: str) -> float:
     return reduce(lambda time, digit: time * len(_BASE_62) + _BASE_62.find(digit), queue_id[:6], 0)
 
 
+def _note_deferred(message: Message, recipient: str, original: str) -> None:
+    names = recipient[:LONGEST_ADDRESS], original[:LONGEST_ADDRESS]
+    if original and names not in message.deferred_aliases and len(message.deferred_aliases) < MOST_WAITING:
+        message.deferred_aliases += (names,)
+
+
 class Exim(Dialect):
     """Its `daemons` are the logs: `main`, `reject`, `panic` and `syslog`."""
 
@@ -229,9 +234,10 @@ class Exim(Dialect):
         name = transport or router
         route = route_of(name, host, address, port, is_sent=outcome == "sent", has_copy=bool(message.copy))
         recipient, original = read_target(target, answer if route.kind == "mailbox" else "")
-        # What an alias leads to is named in one way when it is deferred, and in another when it is delivered.
-        if original and message.waiting and delay >= _SOONEST_RETRY:
-            message.has_gaps = True
+        if outcome == "deferred":
+            _note_deferred(message, recipient, original)
+        elif message.deferred_aliases and route.kind != "relay":
+            recipient, original = as_deferred(Target(recipient, original), message.deferred_aliases)
         reply = answer or ": ".join(filter(None, (error, reason.partition(" DT=")[0])))
         fate: Fate | None = "expired" if outcome == "bounced" and reply.endswith(_EXPIRED) else None
         self.join.deliver(message, Delivery(time, delay, recipient, original, route, outcome, reply, fate))

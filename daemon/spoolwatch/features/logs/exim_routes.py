@@ -5,6 +5,7 @@ unknown one that has failed is taken to lead elsewhere.
 """
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -55,6 +56,15 @@ def read_target(text: str, confirmation: str) -> Target:
         saved = _SAVED_FOR.match(confirmation)
         final = saved["address"].lower() if saved else f"{final}@{domain_of(original)}"
     return Target(original) if final == unquoted else Target(final, original)
+
+
+def as_deferred(delivered: Target, deferred: Iterable[tuple[str, str]]) -> Target:
+    """A deferral gives the whole address that an alias leads to, and a local delivery only its local part."""
+    local_part = delivered.recipient.rpartition("@")[0]
+    for recipient, original in deferred:
+        if original == (delivered.original or delivered.recipient) and recipient.rpartition("@")[0] == local_part:
+            return Target(recipient, original)
+    return delivered
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,8 @@ def domain_of(address: str) -> str:
 
 def without_extension(address: str) -> str:
     local, at, domain = address.rpartition("@") if "@" in address else (address, "", "")
+    if local.startswith('"'):
+        return address
     return f"{local[:1]}{local[1:].partition('+')[0]}{at}{domain}"
 
 

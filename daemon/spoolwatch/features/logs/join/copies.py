@@ -75,6 +75,7 @@ class Copies:
         copy.attempted = original.attempted
         copy.deferred = original.deferred
         copy.waiting = original.waiting
+        copy.unclaimed = original.waiting
         copy.has_gaps = original.has_gaps
         copy.piped = original.piped
         copy.piped_by = original.command

@@ -38,6 +38,15 @@ def _checksum(address: str) -> bytes:
     return crc32(address.lower().encode()).to_bytes(_CHECKSUM_BYTES)
 
 
+def _claim(message: Message, delivery: Delivery) -> None:
+    """An alias that had to wait for a filter is counted already. The first address that it leads to takes its place."""
+    own = _checksum(delivery.recipient)
+    counted = own if own in message.unclaimed else _checksum(delivery.original)
+    if counted in message.unclaimed:
+        message.unclaimed = message.unclaimed.replace(counted, b"", 1)
+        message.waiting = message.waiting.replace(counted, own, 1)
+
+
 class Join:
     """Dialects call it in the order of a message's life: `accept` or `submit`, `enqueue`, `deliver`, `remove`."""
 
@@ -91,6 +100,8 @@ class Join:
         if message.deferred_by and delivery.outcome == "sent":
             self._release(message, delivery)
         delivery.recipient = delivery.recipient[:LONGEST_ADDRESS].lower()
+        if message.unclaimed:
+            _claim(message, delivery)
         if delivery.outcome == "sent" and self.copies.is_handed_on(message, delivery):
             self._pass_on(message, delivery)
         elif delivery.outcome == "sent" and delivery.route.may_be_a_filter and _was_discarded(delivery.reply):
@@ -104,9 +115,11 @@ class Join:
             else:
                 self._count_retry(message, delivery, is_first_seen=message.waiting != waiting)
 
-    def relayed_by(self, client: str, recipient: str, route: Route) -> str:
+    def relayed_by(self, client: str, recipient: str, route: Route, has_failed: bool = False) -> str:
         """The account of an outsider whose mail goes on to another host, if it is one that may relay."""
-        is_outbound = self._relaying.is_outbound(client, domain_of(recipient), in_doubt=not route.is_for_own_domains)
+        # A filter that does not take the mail has no copy to show where it was going.
+        looks_inbound = route.is_for_own_domains or (has_failed and route.may_be_a_filter)
+        is_outbound = self._relaying.is_outbound(client, domain_of(recipient), in_doubt=not looks_inbound)
         return f"client={client}" if is_outbound else ""
 
     def expire(self, message: Message, time: float) -> None:
@@ -235,7 +248,7 @@ class Join:
             return ""
         if message.origin != "outsider" or route.kind != "relay" or delivery.original:
             return message.account
-        return self.relayed_by(message.client, delivery.recipient, route)
+        return self.relayed_by(message.client, delivery.recipient, route, has_failed=delivery.outcome != "sent")
 
     def _release(self, message: Message, delivery: Delivery) -> None:
         """Where it went another way than it was deferred on, that is not known to work again."""

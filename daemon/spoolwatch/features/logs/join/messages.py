@@ -40,6 +40,10 @@ class Message(Struct, gc=False, omit_defaults=True):
     first_recipient: str = ""
     waiting: bytes = b""
     """Checksums of the recipients that are counted already, and will be logged again."""
+    unclaimed: bytes = b""
+    """Those of `waiting` that were its original's. Any of them may turn out to be an alias."""
+    deferred_aliases: tuple[tuple[str, str], ...] = ()
+    """Each deferred recipient with its address before aliases, for a dialect that names it otherwise on delivery."""
     deferred_by: tuple[tuple[str, bool], ...] = ()
     """The providers and transports that it waits for, and whether each is local."""
     has_gaps: bool = False
