@@ -22,7 +22,7 @@ from spoolwatch.pipeline.warm_up import compile_kernels
 from spoolwatch.store import activity, alerts, retention
 from spoolwatch.store.database import Database
 
-# A backlog is committed this often, or less often where saving would take over a tenth of the time.
+# A backlog is committed this often, or less often where saving would take over a twentieth of the time.
 _SHORTEST_STEP = 2.0
 _LONGEST_STEP = 15.0
 _WORK_PER_SAVE = 20
