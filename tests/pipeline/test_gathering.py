@@ -63,6 +63,12 @@ def test_a_batch_with_many_records_of_each_key_is_not_held(random):
     assert len(Gatherer().add(batch(random, 500, keys=column(random, 500, 5)))) == 1
 
 
+def test_batches_of_different_lanes_are_not_joined(random):
+    gatherer = Gatherer()
+    gathered = [ready for lane in "aabbba" for ready in gatherer.add(batch(random), lane)] + gatherer.release()
+    assert [len(each.times) for each in gathered] == [100, 150, 50]
+
+
 def test_what_is_held_is_bounded(random, monkeypatch):
     monkeypatch.setattr(gathering, "_MOST_CELLS", 600)
     gatherer = Gatherer()

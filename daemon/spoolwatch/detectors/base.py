@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -64,6 +64,10 @@ class Detector:
         """In a group: with the verdicts of the members before it on the same batch."""
         return self.detect(batch)
 
+    def lane_of(self, batch: Any) -> Hashable:
+        """Only batches of one lane may be joined into one."""
+        return None
+
     def tick(self, now: float) -> list[Finding]:
         """All input up to `now` has been seen: what follows from nothing more having come."""
         return []
@@ -98,6 +102,9 @@ class Group(Detector):
 
     def reject(self, batch: Rejections) -> list[Finding]:
         return [finding for member in self.members for finding in member.reject(batch)]
+
+    def lane_of(self, batch: Any) -> Hashable:
+        return tuple(member.lane_of(batch) for member in self.members)
 
     def tick(self, now: float) -> list[Finding]:
         return [finding for member in self.members for finding in member.tick(now)]

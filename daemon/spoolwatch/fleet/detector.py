@@ -4,7 +4,7 @@ It fails only as those do.
 """
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, Self
@@ -170,6 +170,9 @@ class FleetDetector(Group):
     def reject(self, batch: Rejections) -> list[Finding]:
         """They do not say which source they are from."""
         return []
+
+    def lane_of(self, batch: Records) -> Hashable:
+        return self._stream_of(batch)
 
     def tick(self, now: float) -> list[Finding]:
         if now > 0 and now // DAY != self._sources.date:

@@ -5,6 +5,7 @@ disk, then costs more than scoring the record.
 """
 
 from collections import defaultdict
+from collections.abc import Hashable
 from itertools import count
 
 import numpy as np
@@ -84,9 +85,12 @@ class Gatherer:
 
     def __init__(self) -> None:
         self._held: _Gathering | None = None
+        self._lane: Hashable = None
 
-    def add(self, batch: Records) -> list[Records]:
-        ready = self.release() if self._held and self._held.form != _form_of(batch) else []
+    def add(self, batch: Records, lane: Hashable = None) -> list[Records]:
+        fits = self._held and self._held.form == _form_of(batch) and self._lane == lane
+        ready = [] if fits else self.release()
+        self._lane = lane
         if batch.keys is None:
             return [*ready, batch]
         self._held = self._held or _Gathering(batch)

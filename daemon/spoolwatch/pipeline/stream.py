@@ -65,7 +65,7 @@ class Stream:
                 if batch.timed:
                     self._warnings.check_records(batch.times, now)
                     self._warnings.tell_of_strays(batch.strays)
-                for gathered in self._gatherer.add(batch):
+                for gathered in self._gatherer.add(batch, self.detector.lane_of(batch)):
                     self._detect(gathered, listener)
                 continue
             self.catch_up(listener)
