@@ -5,6 +5,7 @@ import json
 import pytest
 
 from spoolwatch.events import UnreadableError
+from spoolwatch.features.records.influx import is_point
 from tests.features.records.support import batches, extractor, in_pieces, lines_of, read, rows
 
 NEW_YEAR = 1704067200
@@ -148,3 +149,8 @@ def test_other_formats_are_refused_by_name(line, cause):
 
 def test_a_title_with_an_equals_sign_is_no_point():
     assert read("Sample n=100\nx,y\n1,2\n") == [{"x": 1, "y": 2}]
+
+
+def test_a_long_run_of_blanks_is_no_point():
+    """A pattern that tried each way of splitting it would take hours."""
+    assert not is_point("\t" * 1_000_000)

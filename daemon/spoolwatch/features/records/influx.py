@@ -21,7 +21,7 @@ _VALUE = r'"(?:[^"\\]|\\.)*+"|[-+.\d][-+.\deE]*+[iu]?|(?i:true|false|t|f)'
 _FIELD = re.compile(f"({_NAME})=({_VALUE})")
 _TAG = re.compile(f",({_NAME})=({_NAME})")
 _POINT = re.compile(
-    rf"\s*(?P<series>(?P<measurement>{_NAME})(?:,{_NAME}={_NAME})*+) +"
+    rf"\s*+(?P<series>(?P<measurement>{_NAME})(?:,{_NAME}={_NAME})*+) +"
     rf"(?P<fields>{_NAME}=(?:{_VALUE})(?:,{_NAME}=(?:{_VALUE}))*+)(?: +(?P<time>-?\d+))?\s*"
 )
 _ESCAPE = re.compile(r'\\([ ,="\\])')
@@ -91,7 +91,8 @@ def _field_name(measurement: str, field: str) -> str:
 
 
 def _series(written: str, measurement: str) -> _Series:
-    tags = sorted((text(_unescaped(name)), _unescaped(value)) for name, value in _TAG.findall(written))
+    found = _TAG.findall(written, len(measurement))
+    tags = sorted((text(_unescaped(name)), _unescaped(value)) for name, value in found)
     measurement = _unescaped(measurement)
     name = ",".join([measurement, *(f"{name}={value}" for name, value in tags)])
     return _Series(name, dict(tags) | {MEASUREMENT: measurement})
