@@ -14,7 +14,7 @@ from weakref import WeakSet
 import numpy as np
 from msgspec import Struct
 
-from spoolwatch.detectors.table_bytes import TableBytes, as_bytes
+from spoolwatch.detectors.table_bytes import TableBytes, as_bytes, untouched
 from spoolwatch.events import Column, Ints
 from spoolwatch.kernels.records import Longs, Record
 from spoolwatch.state.arrays import ArrayComponent, Arrays, pack_bytes, unpack_bytes
@@ -214,6 +214,9 @@ class KeyedState:
     def _new_tables(self, slots: int) -> Arrays:
         return {name: self._component.values[name].zeros(slots, width) for name, width in self._widths.items()}
 
+    def _large_tables(self, slots: int) -> Arrays:
+        return {name: untouched(self._component.values[name], slots, width) for name, width in self._widths.items()}
+
     def _row(self, slot: int) -> Arrays:
         return {name: table[slot] for name, table in self.tables.items()}
 
@@ -258,7 +261,6 @@ class KeyedState:
         freed = self._evict(min(needed, excess)) if excess > 0 else []
         total = held + needed - len(freed)
         if total > len(self._last_turn):
-            # Pages of zeros cost nothing until they are written.
             room = self._memory.size // self._key_bytes
             self._grow(max(total, room if total > _FEW_KEYS else min(room, _FEW_KEYS)))
         self._keys += [None] * (total - held)
@@ -277,7 +279,7 @@ class KeyedState:
 
     def _grow(self, slots: int) -> None:
         held = len(self._keys)
-        tables = self._new_tables(slots)
+        tables = self._large_tables(slots)
         for name, table in tables.items():
             table[:held] = self.tables[name][:held]
         self.tables = tables

@@ -1,11 +1,12 @@
 """The rows of keyed state's tables as bytes, which are far quicker to slice and copy than records."""
 
+import mmap
 from collections.abc import Iterator
 
 import numpy as np
 
 from spoolwatch.kernels import kernel
-from spoolwatch.kernels.records import Bytes, Longs
+from spoolwatch.kernels.records import Bytes, Longs, Record
 from spoolwatch.state.arrays import Arrays
 
 
@@ -40,6 +41,13 @@ class TableBytes:
 
     def clear(self, slots: Longs) -> None:
         self._rows[slots] = 0
+
+
+def untouched(record: type[Record], slots: int, width: int) -> np.ndarray:
+    """Zeros that take memory only as they are written. `np.zeros` may reuse pages, and then writes them all."""
+    size = slots * width * record.DTYPE.itemsize
+    pages = mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE)
+    return np.ndarray((slots, width), record.DTYPE, pages)
 
 
 def as_bytes(tables: Arrays) -> dict[str, TableBytes]:
