@@ -71,6 +71,10 @@ class MemoryBudget:
         self.size = size
         self.users: WeakSet[KeyedState] = WeakSet()
 
+    @property
+    def bytes_unsaved(self) -> int:
+        return sum(user.bytes_unsaved for user in self.users)
+
     def allowance(self, asker: KeyedState, wanted: int, least: int) -> int:
         """How many bytes the asker may hold. Others are let go of until it has `least`, or a fair share."""
         others = sorted((user for user in self.users if user is not asker), key=lambda user: user.bytes_held)
@@ -122,6 +126,10 @@ class KeyedState:
     @property
     def bytes_held(self) -> int:
         return len(self._keys) * self._key_bytes
+
+    @property
+    def bytes_unsaved(self) -> int:
+        return len(self._unsaved()) * self._key_bytes
 
     def widen(self, **widths: int) -> None:
         """Gives every key so many records in the named tables."""

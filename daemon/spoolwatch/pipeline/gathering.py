@@ -14,8 +14,8 @@ from msgspec import structs
 from spoolwatch.detectors.keyed_state import MOST_KEYS
 from spoolwatch.events import Column, Ints, Records
 
-_RECORDS_A_KEY = 16
-_MOST_CELLS = 1_600_000
+_RECORDS_A_KEY = 32
+_MOST_CELLS = 3_200_000
 # What else a record takes while it is scored, in cells.
 _OVERHEAD = 4
 

@@ -24,7 +24,7 @@ class Parts:
     def __init__(self, database: Database, config: Config) -> None:
         self._database = database
         self._config = config
-        self._memory = MemoryBudget()
+        self.memory = MemoryBudget()
         self.loaded_classifier: Classifier | None = None
         self._profiles: Profiles | None = None
 
@@ -60,7 +60,7 @@ class Parts:
 
     def context(self, settings: AnySource) -> Context:
         namespace = self.namespace(settings, "detectors")
-        return Context(settings, self._config, namespace, self._memory, self.classifier, self.profiles)
+        return Context(settings, self._config, namespace, self.memory, self.classifier, self.profiles)
 
     def detector(self, settings: AnySource) -> Detector:
         return group_of(registry.DETECTORS[input_of(settings)], self.context(settings))

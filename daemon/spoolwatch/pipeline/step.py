@@ -26,6 +26,7 @@ from spoolwatch.store.database import Database
 _SHORTEST_STEP = 2.0
 _LONGEST_STEP = 15.0
 _WORK_PER_SAVE = 20
+_KEY_BYTES_SAVED_A_SECOND = 200e6
 _TICK_EVERY = 0.9
 _STATUS_EVERY = 2.0
 _PRUNE_EVERY = 6 * 3600.0
@@ -116,7 +117,7 @@ class Pipeline:
                 alerts_before = self._incidents.alerts_waiting
                 more = self._round()
                 urgent = self._incidents.alerts_waiting > alerts_before and self.items - items <= FEW_ITEMS
-                if not more or urgent or time.monotonic() - started >= self._step_length or interrupted():
+                if not more or urgent or self._is_worth_saving(time.monotonic() - started) or interrupted():
                     break
             self._catch_up()
             self._hinted = None
@@ -167,6 +168,13 @@ class Pipeline:
             clock_namespace.drop()
         clock = StreamClock(clock_namespace, is_live=self._live)
         return Stream(self._database, feed, clock, detector, self._incidents, self._history)
+
+    def _is_worth_saving(self, worked: float) -> bool:
+        """The last save says little about this one where many keys have changed since."""
+        if worked < self._step_length:
+            return False
+        saving = self._parts.memory.bytes_unsaved / _KEY_BYTES_SAVED_A_SECOND
+        return worked >= min(_WORK_PER_SAVE * saving, _LONGEST_STEP)
 
     def _round(self) -> bool:
         # All are read before any is scored: a first start may compile for a while, and history ends at the first read.
