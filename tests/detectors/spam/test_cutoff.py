@@ -5,6 +5,7 @@ from scipy import stats
 from spoolwatch.config.spam import SpamSettings
 from spoolwatch.detectors.spam.classifier import Classifier
 from spoolwatch.detectors.spam.cutoff import HamTail, fit_tail, threshold_for
+from spoolwatch.events import Lesson
 from spoolwatch.store.namespaces import scratch_namespace
 from tests.letters import message, teach
 
@@ -65,6 +66,22 @@ def test_restarts_do_not_change_the_threshold(namespace):
             teach(classifier, "spam", range(start, start + 3))
         restarted.save()
         assert restarted.threshold == steady.threshold
+
+
+def test_processes_that_take_turns_fit_the_threshold_that_a_new_one_would(random, namespace):
+    sharing = [Classifier(SpamSettings(), namespace) for _ in range(2)]
+    other_state = scratch_namespace()
+    for _ in range(12):
+        one = sharing[random.integers(2)]
+        one.refresh()
+        for _ in range(12):
+            letter = message(str(random.choice(["ham", "spam"], p=[0.7, 0.3])), int(random.integers(40)))
+            lesson = Lesson(random.choice(np.array(["ham", "spam", None]), p=[0.6, 0.3, 0.1]), "operator")
+            new = Classifier(SpamSettings(), other_state)
+            for classifier in (one, new):
+                classifier.teach(letter, lesson)
+                classifier.save()
+            assert one.threshold == new.threshold
 
 
 @pytest.mark.parametrize(

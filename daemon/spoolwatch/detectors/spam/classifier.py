@@ -181,6 +181,8 @@ class Classifier:
             self._revision += 1
             self._progress = unpack(self._namespace.get(b"progress") or b"", _Progress)
             self._journal.refresh()
+            self._records.refresh()
+            self._sample.refresh()
             if self._progress.tail is None and all(self._progress.labels):  # as after an upgrade
                 self._fit_when_due()
 
@@ -230,7 +232,7 @@ class Classifier:
     def _held_out_scores(self, table: WeightedBayes, side: int) -> Iterator[float]:
         """What each sampled lesson would score if it came now, never having been learned."""
         for slot, sampled in self._sample.of_side(side):
-            record = self._records.get(sampled.identity)
+            record = self._records.cached(sampled.identity)
             if record and record.slot == slot:
                 yield table.score_without(sampled.tokens, side, self._left(record.amount, record))
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from spoolwatch.detectors.spam.labels import HAM, SPAM
 from spoolwatch.events import Hashes, Label
 from spoolwatch.state.namespace import Namespace
 from spoolwatch.state.packing import pack, unpack
@@ -14,6 +15,8 @@ MOST_RECORDS = 2_000_000
 SAMPLE_SIZE = 2048
 # Once the sample is full, at least one lesson in this many enters it, so it follows the mail.
 _RAREST_ENTRY = 8
+# Bounds the sample's memory. The few messages with more tokens are read again each time.
+_MOST_TOKENS_CACHED = 4096
 # Each day sweeps one part of the records.
 _SWEEPS = 16
 # A mailbox may go against the model by this many whole errors in a row. A campaign is learned in one or two.
@@ -53,15 +56,29 @@ class LessonRecords:
 
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
+        self._cache: dict[bytes, LessonRecord | None] = {}
+
+    def refresh(self) -> None:
+        self._cache.clear()
 
     def get(self, identity: bytes) -> LessonRecord | None:
         stored = self._namespace.get(identity)
         return unpack(stored, LessonRecord) if stored else None
 
+    def cached(self, identity: bytes) -> LessonRecord | None:
+        """For the sample's records, which each fit of the threshold reads. It is not to be changed."""
+        if identity not in self._cache:
+            if len(self._cache) > 2 * SAMPLE_SIZE:
+                self._cache.clear()
+            self._cache[identity] = self.get(identity)
+        return self._cache[identity]
+
     def put(self, identity: bytes, record: LessonRecord) -> None:
+        self._cache.pop(identity, None)
         self._namespace.put(identity, pack(record))
 
     def delete(self, identity: bytes) -> None:
+        self._cache.pop(identity, None)
         self._namespace.delete(identity)
 
     def sweep(self, day: int, horizon_days: float) -> None:
@@ -72,7 +89,7 @@ class LessonRecords:
             by_age = sorted((unpack(stored, LessonRecord).day, key) for key, stored in records)
             for position, (learned, identity) in enumerate(by_age):
                 if day - learned > horizon_days or position < len(by_age) - MOST_RECORDS // 256:
-                    self._namespace.delete(identity)
+                    self.delete(identity)
 
 
 class Sampled(Struct, array_like=True):
@@ -80,11 +97,18 @@ class Sampled(Struct, array_like=True):
     tokens: Hashes
 
 
+_SLOTS_OF_SIDE = [[bytes([side]) + position.to_bytes(2) for position in range(SAMPLE_SIZE)] for side in (HAM, SPAM)]
+
+
 class Sample:
     """The tokens of a random sample of each side's lessons."""
 
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
+        self._cache: dict[bytes, Sampled | None] = {}
+
+    def refresh(self) -> None:
+        self._cache.clear()
 
     def offer(self, side: int, number: int, identity: bytes, tokens: Hashes) -> bytes:
         """The slot that the side's lesson of this number took, if any."""
@@ -94,13 +118,19 @@ class Sample:
             position = int.from_bytes(identity[-4:]) % min(number + 1, _RAREST_ENTRY * SAMPLE_SIZE)
         if position >= SAMPLE_SIZE:
             return b""
-        slot = bytes([side]) + position.to_bytes(2)
+        slot = _SLOTS_OF_SIDE[side][position]
+        self._cache.pop(slot, None)
         self._namespace.put(slot, pack(Sampled(identity, np.sort(tokens))))
         return slot
 
     def at(self, slot: bytes) -> Sampled | None:
+        if slot in self._cache:
+            return self._cache[slot]
         stored = self._namespace.get(slot)
-        return unpack(stored, Sampled) if stored else None
+        sampled = unpack(stored, Sampled) if stored else None
+        if sampled is None or len(sampled.tokens) <= _MOST_TOKENS_CACHED:
+            self._cache[slot] = sampled
+        return sampled
 
     def after(self, side: int, slot: bytes) -> tuple[bytes, Sampled] | None:
         """The next slot of the side that is taken, going round."""
@@ -111,10 +141,11 @@ class Sample:
 
     def of_side(self, side: int) -> Iterator[tuple[bytes, Sampled]]:
         """By slot, which mixes old and new."""
-        return ((slot, unpack(stored, Sampled)) for slot, stored in self._namespace.items(bytes([side])))
+        return ((slot, sampled) for slot in _SLOTS_OF_SIDE[side] if (sampled := self.at(slot)))
 
     def vacate(self, slot: bytes, identity: bytes) -> None:
         if (sampled := self.at(slot)) and sampled.identity == identity:
+            self._cache.pop(slot, None)
             self._namespace.delete(slot)
 
 
