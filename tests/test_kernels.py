@@ -1,11 +1,15 @@
+import importlib
 import os
+import pkgutil
 import subprocess
 import sys
 from typing import Annotated
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import repack_fields
 
+import spoolwatch
 from spoolwatch.kernels import kernel
 from spoolwatch.kernels.cache import source_digest
 from spoolwatch.kernels.records import Array, Floats, Record, record_class
@@ -121,3 +125,17 @@ def test_a_record_is_changed_in_place(function):
     assert table[1].one.mean == 1.5
     assert table["many"]["size"][1].tolist() == [0, 0, 4]
     assert np.array_equal(table[1].grid, [[0, 0], [2.5, 0]])
+
+
+def test_no_constant_record_has_padding():
+    """numba fills a constant's padding with stray bytes, which a copy of it would carry into the stored state."""
+    names = [found.name for found in pkgutil.walk_packages(spoolwatch.__path__, "spoolwatch.")]
+    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    padding = {
+        f"{module.__name__}.{name}": value.itemsize - repack_fields(value.dtype, recurse=True).itemsize
+        for module in modules
+        for name, value in vars(module).items()
+        if isinstance(value, np.ndarray) and value.dtype.names and value.size
+    }
+    assert padding
+    assert [name for name, size in padding.items() if size] == []

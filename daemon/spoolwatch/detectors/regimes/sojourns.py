@@ -51,7 +51,6 @@ class Sojourns(Protocol):
 
 
 _NO_PAST = Past.zeros(1)
-_NO_SOJOURN = Sojourn.zeros(1)
 
 
 def sojourns_record(regimes: int) -> Any:
@@ -85,9 +84,13 @@ def begin_sojourn(sojourns: Sojourns, regime: int, time: float, memory: float) -
         past.latest_lasting_since = ended.since
     if ended.is_accepted:  # which makes it a habit at once
         past.lasting_count += 2
-    sojourns.present = _NO_SOJOURN[0]
-    sojourns.present.regime = regime
-    sojourns.present.since = time
+    present = sojourns.present
+    present.regime = regime
+    present.since = time
+    present.steps = 0
+    present.clear_steps = 0
+    present.is_weighed = False
+    present.is_accepted = False
 
 
 @kernel

@@ -54,13 +54,13 @@ class RelationReading(Record):
     fit: Fit
 
 
-_FRESH = Relation.zeros(1)
+_FRESH_MIXTURE = mixture_record(GROUP, _COMPONENTS).zeros(1)
 
 
 @kernel
 def restart_relation(relation: Relation) -> None:
     relation.count = 0
-    relation.mixture = _FRESH[0].mixture
+    relation.mixture = _FRESH_MIXTURE[0]
     for dim in range(GROUP):
         relation.inverse_units[dim] = 0.0
 
@@ -89,7 +89,7 @@ def _gather(relation: Relation, fields: Array[Field], readings: Array[Reading], 
             relation.origins[dim] = field.origin + field.shift
             relation.inverse_units[dim] = 1 / field.unit
             relation.count = 0
-            relation.mixture = _FRESH[0].mixture
+            relation.mixture = _FRESH_MIXTURE[0]
         point[dim] = (reading.value - relation.origins[dim]) * relation.inverse_units[dim]
         relation.mixture.floors[dim] = (floor_of(field) * relation.inverse_units[dim]) ** 2
         present += 1
