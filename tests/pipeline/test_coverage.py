@@ -8,8 +8,11 @@ import pytest
 from benchmarks.traffic_site import DAY, DOMAIN, HOUR, MINUTE, MONDAY, Post, log_of
 from tests.support import invoke, logged_alerts, status_of, write_config
 
-# The tests run at any hour, and a gap that begins at night may be a holiday until the night after.
-LONG_GAP_HOURS = 40
+
+@pytest.fixture
+def evening(time_zone):
+    """A gap of 30 hours then begins at noon. One that began at night would pass for a holiday for longer."""
+    time_zone(f"ZONE{time.gmtime().tm_hour - 18:+d}")
 
 
 class Host:
@@ -47,8 +50,8 @@ class Host:
 
 
 @pytest.mark.parametrize("apart", [20 * MINUTE, 0.01], ids=["steady mail", "one burst"])
-def test_the_log_is_blind_until_it_goes_on_and_the_gap_is_never_silence(tmp_path, apart):
-    host = Host(tmp_path, quiet_hours=LONG_GAP_HOURS)
+def test_the_log_is_blind_until_it_goes_on_and_the_gap_is_never_silence(tmp_path, evening, apart):
+    host = Host(tmp_path, quiet_hours=30)
     host.store(host.now - 10 - number * apart for number in range(20))
     for _ in range(2):
         assert host.run(code=1) == [("blind", "opened")]
@@ -63,14 +66,14 @@ def test_it_is_said_before_the_gap_is_long_enough_for_silence(tmp_path):
     assert host.run(code=1) == [("blind", "opened")]
 
 
-def test_a_real_outage_is_silence_though_someone_uploads_a_message_or_two(tmp_path):
-    host = Host(tmp_path, quiet_hours=LONG_GAP_HOURS)
+def test_a_real_outage_is_silence_though_someone_uploads_a_message_or_two(tmp_path, evening):
+    host = Host(tmp_path, quiet_hours=30)
     host.store([host.now - HOUR, host.now - 2 * HOUR])
     assert set(host.run()) - {("silence", "updated")} == {("silence", "opened")}
 
 
-def test_a_silence_gives_way_when_mail_turns_out_to_be_arriving(tmp_path):
-    host = Host(tmp_path, quiet_hours=LONG_GAP_HOURS)
+def test_a_silence_gives_way_when_mail_turns_out_to_be_arriving(tmp_path, evening):
+    host = Host(tmp_path, quiet_hours=30)
     host.run()
     host.store(time.time() - number / 100 for number in range(6))
     assert host.run(code=1)[-2:] == [("silence", "closed"), ("blind", "opened")]
