@@ -9,12 +9,6 @@ from benchmarks.traffic_site import DAY, DOMAIN, HOUR, MINUTE, MONDAY, Post, log
 from tests.support import invoke, logged_alerts, status_of, write_config
 
 
-@pytest.fixture
-def evening(time_zone):
-    """A gap of 30 hours then begins at noon. One that began at night would pass for a holiday for longer."""
-    time_zone(f"ZONE{time.gmtime().tm_hour - 18:+d}")
-
-
 class Host:
     """Three weeks of a message every 20 minutes, up to some hours ago. Its spool has kept the last two days."""
 
@@ -50,7 +44,7 @@ class Host:
 
 
 @pytest.mark.parametrize("apart", [20 * MINUTE, 0.01], ids=["steady mail", "one burst"])
-def test_the_log_is_blind_until_it_goes_on_and_the_gap_is_never_silence(tmp_path, evening, apart):
+def test_the_log_is_blind_until_it_goes_on_and_the_gap_is_never_silence(tmp_path, apart):
     host = Host(tmp_path, quiet_hours=30)
     host.store(host.now - 10 - number * apart for number in range(20))
     for _ in range(2):
@@ -66,13 +60,13 @@ def test_it_is_said_before_the_gap_is_long_enough_for_silence(tmp_path):
     assert host.run(code=1) == [("blind", "opened")]
 
 
-def test_a_real_outage_is_silence_though_someone_uploads_a_message_or_two(tmp_path, evening):
+def test_a_real_outage_is_silence_though_someone_uploads_a_message_or_two(tmp_path):
     host = Host(tmp_path, quiet_hours=30)
     host.store([host.now - HOUR, host.now - 2 * HOUR])
     assert set(host.run()) - {("silence", "updated")} == {("silence", "opened")}
 
 
-def test_a_silence_gives_way_when_mail_turns_out_to_be_arriving(tmp_path, evening):
+def test_a_silence_gives_way_when_mail_turns_out_to_be_arriving(tmp_path):
     host = Host(tmp_path, quiet_hours=30)
     host.run()
     host.store(time.time() - number / 100 for number in range(6))

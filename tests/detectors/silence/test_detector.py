@@ -16,6 +16,10 @@ def office(random, per_hour, start=MONDAY, end=NOON):
     return times[((times - MONDAY) // DAY % 7 < 5) & (abs(times % DAY / HOUR - 13) < 5)]
 
 
+def round_the_clock(random, per_hour, end):
+    return np.sort(random.uniform(MONDAY, end, round(per_hour * (end - MONDAY) / HOUR)))
+
+
 def logged(times):
     return Traffic(len(times), None, [Attempt(time, 0.0, "sent", True, 1) for time in np.array(times, float).tolist()])
 
@@ -46,6 +50,24 @@ def test_nights_and_weekends_are_no_silence(random):
     detector = new_detector()
     assert detector.detect(logged(office(random, 60, end=NOON - 2 * DAY))).findings == []
     assert detector.tick(NOON - 5 * HOUR) == []
+
+
+@pytest.mark.holds(0.95, trials=6)
+@pytest.mark.parametrize(("per_hour", "hours"), [(4, 12), (12, 3), (60, 1)])
+@pytest.mark.parametrize("hour_of_day", [0, 3, 12])
+def test_mail_that_never_rests_is_missed_as_soon_by_night(random, per_hour, hours, hour_of_day):
+    stop = MONDAY + 4 * WEEK + hour_of_day * HOUR
+    detector = new_detector()
+    assert detector.detect(logged(round_the_clock(random, per_hour, stop))).findings == []
+    assert detector.tick(stop + hours * HOUR)
+
+
+@pytest.mark.holds(0.88)
+@pytest.mark.parametrize("per_hour", [3, 12])
+def test_a_holiday_with_only_the_mail_of_a_night_is_no_silence(random, per_hour):
+    people = office(random, 60, end=MONDAY + 4 * WEEK)
+    machines = round_the_clock(random, per_hour, NOON + DAY)
+    assert new_detector().detect(logged(np.sort(np.append(people, machines)))).findings == []
 
 
 @pytest.mark.holds(0.99)

@@ -30,6 +30,7 @@ from spoolwatch.models.stats.seasonality import (
     count_event,
     count_in_week,
     local_hour,
+    quietest_rate,
     usual_count,
 )
 from spoolwatch.state.arrays import ArrayComponent
@@ -73,6 +74,8 @@ class Host(Record):
     hourly_rate: float
     """What is usual in `rate_hour`."""
     earlier_rate: float
+    constant_rate: float
+    """What comes at any hour of the week, and so takes no holiday."""
     chain: HostChain
     history: HourlyCounts
 
@@ -112,11 +115,13 @@ def _set_transitions(chain: Chain, is_night: bool, readiness: float) -> None:
 
 
 @kernel
-def _fill_emissions(arrivals: int, expected: float, log_emission: Floats) -> None:
+def _fill_emissions(arrivals: int, expected: float, constant: float, log_emission: Floats) -> None:
     # No count is evidence against a state that has mail at all, beyond what a usual step brings.
     capped = min(arrivals, max(2 * expected, 1.0))
     for state in range(_STATES):
         mean = _PACE[state] * expected
+        if state == _HOLIDAY:
+            mean = max(mean, _PACE[_SLOW] * min(constant, expected))
         log_emission[state] = -_CLUMPING * math.log1p(mean / _CLUMPING)
         if arrivals > 0 and state == _SILENT:
             log_emission[state] = -math.inf
@@ -132,6 +137,7 @@ def _close_step(host: Host, small_week: float, scratch: Scratch) -> int:
         host.rate_hour = hour
         host.earlier_rate = usual_count(host.history, hour - 1, last_mail_hour)
         host.hourly_rate = usual_count(host.history, hour, last_mail_hour)
+        host.constant_rate = quietest_rate(host.history, hour)
         readiness = clip(small_week / (1 + count_in_week(host.history, last_mail_hour)), 1.0, _MOST_READINESS)
         if host.hourly_rate < _LEAST_RATE:
             readiness = 1.0
@@ -141,7 +147,7 @@ def _close_step(host: Host, small_week: float, scratch: Scratch) -> int:
     # A day may begin late, so a rise is not counted on at once.
     is_early = last_mail_hour < hour and (host.step_start + host.utc_offset) % HOUR < _LATE_START
     surely = min(expected, host.earlier_rate * _STEP / HOUR) if is_early else expected
-    _fill_emissions(arrivals, surely, scratch.log_emission)
+    _fill_emissions(arrivals, surely, host.constant_rate * _STEP / HOUR, scratch.log_emission)
     filter_step(host.chain, scratch)
     host.step_start += _STEP
     host.step_arrivals = 0

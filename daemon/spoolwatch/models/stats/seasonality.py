@@ -22,6 +22,7 @@ _WEEKS_KEPT = 7
 _HOURS_KEPT = (_WEEKS_KEPT + 1) * WEEK_HOURS
 _EPOCH_WEEKDAY = 3  # a Thursday
 _SATURDAY = 5
+_LULL_HOURS = 6  # enough to even out chance, and no more than a night
 
 
 def utc_offset(moment: float) -> int:
@@ -106,6 +107,18 @@ def usual_count(history: HourlyCounts, hour: int, last_active_hour: int) -> floa
     for earlier in range(first_whole_hour, end):
         least = min(least, _count_in(history, earlier))
     return least
+
+
+@kernel
+def quietest_rate(history: HourlyCounts, hour: int) -> float:
+    """What an hour usually brings in the deepest lull of the week before this one."""
+    least = np.inf
+    for first in range(hour - WEEK_HOURS, hour, _LULL_HOURS):
+        total = 0.0
+        for earlier in range(first, first + _LULL_HOURS):
+            total += usual_count(history, earlier, earlier)
+        least = min(least, total)
+    return least / _LULL_HOURS
 
 
 @kernel
