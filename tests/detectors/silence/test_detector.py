@@ -10,14 +10,14 @@ from tests.detectors.support import DAY, HOUR, MONDAY, WEEK, through_clock
 NOON = MONDAY + 4 * WEEK + 12 * HOUR
 
 
+def round_the_clock(random, per_hour, start, end):
+    return np.sort(random.uniform(start, end, round(per_hour * (end - start) / HOUR)))
+
+
 def office(random, per_hour, start=MONDAY, end=NOON):
     """Mail comes from 08:00 to 18:00 on weekdays."""
-    times = np.sort(random.uniform(start, end, round(per_hour * (end - start) / HOUR)))
+    times = round_the_clock(random, per_hour, start, end)
     return times[((times - MONDAY) // DAY % 7 < 5) & (abs(times % DAY / HOUR - 13) < 5)]
-
-
-def round_the_clock(random, per_hour, end):
-    return np.sort(random.uniform(MONDAY, end, round(per_hour * (end - MONDAY) / HOUR)))
 
 
 def logged(times):
@@ -58,7 +58,7 @@ def test_nights_and_weekends_are_no_silence(random):
 def test_mail_that_never_rests_is_missed_as_soon_by_night(random, per_hour, hours, hour_of_day):
     stop = MONDAY + 4 * WEEK + hour_of_day * HOUR
     detector = new_detector()
-    assert detector.detect(logged(round_the_clock(random, per_hour, stop))).findings == []
+    assert detector.detect(logged(round_the_clock(random, per_hour, MONDAY, stop))).findings == []
     assert detector.tick(stop + hours * HOUR)
 
 
@@ -66,7 +66,7 @@ def test_mail_that_never_rests_is_missed_as_soon_by_night(random, per_hour, hour
 @pytest.mark.parametrize("per_hour", [3, 12])
 def test_a_holiday_with_only_the_mail_of_a_night_is_no_silence(random, per_hour):
     people = office(random, 60, end=MONDAY + 4 * WEEK)
-    machines = round_the_clock(random, per_hour, NOON + DAY)
+    machines = round_the_clock(random, per_hour, MONDAY, NOON + DAY)
     assert new_detector().detect(logged(np.sort(np.append(people, machines)))).findings == []
 
 
